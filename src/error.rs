@@ -79,6 +79,8 @@ impl From<shardc_reader::Error> for Error {
 fn remedy(error: &io::Error) -> &'static str {
     use io::ErrorKind::*;
     match error.kind() {
+        // A bucket's refusal names its own remedy.
+        PermissionDenied if error.get_ref().is_some() => "",
         NotFound | NotADirectory => ". Check the path",
         PermissionDenied | ReadOnlyFilesystem => ". Check the permissions",
         StorageFull | QuotaExceeded | FileTooLarge => ". Free some space, or choose another -o",

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | compile input files into a dataset | [`Build`] with [`Options`] |
 //! | read rows and training batches | [`reader`], which is also a small crate of its own |
+//! | open a dataset in a bucket | [`open`] and [`Cache`] |
 //! | store the examples of a view | [`Export`] |
 //! | encode new text like a dataset's rows | [`Encoder`] |
 //! | check a dataset for damage | [`verify`] |
@@ -24,6 +25,9 @@
 //! shardc::verify(&data)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Any path may be an `s3://`, `gs://`, `az://` or `https://` URL. That needs the Cargo feature
+//! `buckets`, which is on by default.
 //!
 //! # Compatibility
 //!
@@ -81,7 +85,7 @@ mod cli;
 #[cfg(test)]
 mod testing;
 
-pub use api::{Build, Encoder, Export};
+pub use api::{Build, Cache, Encoder, Export, open};
 pub use error::{Error, Result};
 pub use inspect::verify;
 pub use options::{
@@ -97,7 +101,7 @@ pub use vocab::{VocabFormat, save_vocab};
 /// What the command and the Python package are made of. It may change in any release.
 #[doc(hidden)]
 pub mod program {
-    pub use crate::api::{run_on, with_frames};
+    pub use crate::api::{open_at, run_on, with_frames};
 
     pub use crate::cli::progress_bar::progress_callback;
     pub use crate::cli::run;
@@ -106,6 +110,7 @@ pub mod program {
     pub use crate::inspect::to_arrow;
     pub use crate::options::{Keyword, KeywordError, from_keywords, parse_size};
     pub use crate::pipeline::{Cluster, Executor, rebuild_messages};
+    pub use crate::storage::dataset::release_idle_shards;
     pub use crate::tokenize::{EncodedRows, SubwordTokenizer, Workspace};
     pub use crate::util::{silence_caught_panics, thread_pool};
     pub use crate::vocab::save as save_vocab;

@@ -9,6 +9,7 @@ use crate::options::Options;
 use crate::pipeline::{self, Cluster, Report};
 use crate::progress::{Callbacks, Progress};
 use crate::sources::Kind;
+use crate::storage::url::hide_query;
 
 /// A build: what to read, how, and where the dataset goes.
 ///
@@ -35,6 +36,8 @@ pub struct Build {
 
 impl Build {
     /// Creates a build into the folder `output`, which must be new, empty, or a dataset to replace.
+    ///
+    /// It may be a prefix in a bucket, such as `s3://bucket/web`. A dataset there is never replaced.
     pub fn new(kind: Kind, output: impl Into<PathBuf>) -> Self {
         let inputs = Vec::new();
         let options = Options::new();
@@ -85,16 +88,10 @@ impl Build {
     }
 
     fn run_with(&self, cluster: Option<&dyn Cluster>) -> Result<Report> {
+        let output = hide_query(&self.output)?;
         let options = Options { inputs: self.inputs.clone(), ..self.options.clone() };
         self.callbacks.with_progress(|progress| {
-            pipeline::build(
-                self.kind,
-                options,
-                self.frames.clone(),
-                &self.output,
-                progress,
-                cluster,
-            )
+            pipeline::build(self.kind, options, self.frames.clone(), &output, progress, cluster)
         })
     }
 }

@@ -3,15 +3,19 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use shardc_reader::Dataset;
 use shardc_reader::view::Spec;
 
+use super::open_at;
 use crate::error::{Error, IoContext, Result};
 use crate::export::ExportJob;
 use crate::options::{Codec, Options};
 use crate::pipeline::{CachedDataset, PendingReport, Report, Staging, Stamp};
 use crate::progress::{Callbacks, Progress, ProgressTracker};
+use crate::storage::Sharing;
+use crate::storage::bucket::Watch;
+use crate::storage::dataset::{self, DiskCache};
 use crate::storage::paths::resolve;
+use crate::storage::url::hide_query;
 use crate::util::thread_pool;
 
 /// Stores a view of every split of a dataset as a new dataset, with one row per example, like
@@ -120,11 +124,13 @@ impl Export {
 
     fn run_with(&self, progress: &ProgressTracker) -> Result<Report> {
         self.options.check_numbers()?;
-        let source = Dataset::open(&self.dataset)?;
+        let output = &hide_query(&self.output)?;
+        let watch = Watch::start();
+        let source = open_at(&self.dataset, None, None)?;
         let resolved = |path| resolve(path).io_context("find", path);
-        if resolved(&self.output)?.starts_with(resolved(&self.dataset)?) {
+        if resolved(output)?.starts_with(resolved(source.path())?) {
             let message = "the output is the dataset to export, or is inside it. Choose another -o";
-            return Err(Error::output(&self.output, message));
+            return Err(Error::output(output, message));
         }
         let source_shard_size =
             || source.manifest().options["shard_size"].as_u64().filter(|&size| size > 0);
@@ -137,23 +143,26 @@ impl Export {
         let job = ExportJob { view, seed, epoch, shard_size, compress };
         let fingerprint = job.fingerprint(source.fingerprint());
 
-        let mut staging = Staging::new(&self.output, progress)?;
+        let mut staging = Staging::new(output, Sharing::OneMachine, progress)?;
         let may_reuse = staging.is_occupied() && !self.options.force;
-        let threads = thread_pool(self.options.threads, &self.output)?;
-        let mut cached = may_reuse.then(|| CachedDataset::open(staging.output()));
+        let threads = thread_pool(self.options.threads, output)?;
+        let mut cached = may_reuse.then(|| CachedDataset::open(staging.output())).transpose()?;
         if let Some(cached) = &mut cached
             && cached.intact_manifest().is_some_and(|old| old.fingerprint == fingerprint)
             && cached.verify_files(Stamp::empty(&fingerprint), &staging, &threads, progress)?
         {
-            return PendingReport::up_to_date(Vec::new()).into_report(staging, &self.output);
+            return PendingReport::up_to_date(Vec::new()).into_report(staging, output);
         }
+        watch.check()?;
+        staging.claim(|| Ok(fingerprint.clone()))?;
+        let cache = DiskCache::new(staging.local_scratch().join("cache"), DiskCache::DEFAULT_LIMIT);
+        let source = dataset::with_cache(&source, Some(cache))?;
         let folder = staging.create_dataset_folder()?;
         let mut notes = Vec::new();
         let manifest = job.write(&source, &threads, progress, &folder, &mut notes)?;
         let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
         staging.commit(&manifest, Stamp::empty(&fingerprint), progress)?;
-        PendingReport { changes, notes, ..PendingReport::default() }
-            .into_report(staging, &self.output)
+        PendingReport { changes, notes, ..PendingReport::default() }.into_report(staging, output)
     }
 }
 

@@ -3,7 +3,10 @@
 mod build;
 mod encoder;
 mod export;
+mod open;
 
 pub use build::{Build, run_on, with_frames};
 pub use encoder::Encoder;
 pub use export::Export;
+
+pub use open::{Cache, open, open_at};

@@ -4,18 +4,24 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use shardc_reader::Shard;
+use shardc_reader::Part;
 use shardc_reader::format::manifest::{self, Manifest};
 
 use crate::error::{Error, IoContext, Result};
 use crate::input::{FileTracker, Listing, Root};
-use crate::storage;
+use crate::storage::url::is_url;
+use crate::storage::{self, dataset};
 
 /// Reads the manifest in `folder`. Returns `None` if there is none, or it belongs to another
 /// program.
 fn read_manifest(folder: &Path) -> Result<Option<Manifest>> {
-    use shardc_reader::Error::{Damaged, Unsupported};
-    match Manifest::read(folder) {
+    use shardc_reader::Error::{Damaged, Io, Unsupported};
+    // A bucket is asked first in the way that notices a failed request.
+    if is_url(folder) && !storage::is_file(&folder.join(manifest::FILE_NAME)) {
+        return Ok(None);
+    }
+    match dataset::read_manifest(folder) {
+        Err(error @ Io { .. }) if is_url(folder) => Err(error.into()),
         Err(error @ Unsupported { .. }) => Err(error.into()),
         Err(error @ Damaged { .. }) if storage::is_file(&folder.join("tables/inputs.parquet")) => {
             Err(error.into())
@@ -71,8 +77,9 @@ pub(super) fn check_shards(listing: &Listing, tracker: &FileTracker) -> Result<V
         let Some(manifest) = read_manifest(folder)? else { continue };
         let shards = manifest.splits.iter().flat_map(|split| &split.shards);
         let shards: HashMap<_, _> = shards.map(|file| (folder.join(&file.path), file)).collect();
+        let source = dataset::source(folder)?;
         let checked = paths.par_iter().filter_map(|path| shards.get(path)).map(|file| {
-            Shard::open(folder, file, &manifest.columns)?.check(file, &manifest.columns)
+            source.shard(file, &manifest.columns, &Part::Whole)?.check(file, &manifest.columns)
         });
         if checked.collect::<Vec<_>>().into_iter().collect::<Result<Vec<()>, _>>()?.is_empty() {
             continue;

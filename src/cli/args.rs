@@ -7,6 +7,7 @@ use clap::{ArgMatches, FromArgMatches, Parser, Subcommand, ValueHint};
 use shardc_reader::Dataset;
 use shardc_reader::view::Spec;
 
+use crate::error::Result;
 use crate::options::{Codec, Options, parse_size};
 use crate::sources::Kind;
 use crate::vocab::VocabFormat;
@@ -53,7 +54,7 @@ pub(super) enum Command {
     /// Show a dataset's splits, counts, columns, classes, most frequent words and row lengths
     #[command(after_help = VIEWS)]
     Inspect {
-        /// The dataset's folder
+        /// The dataset's folder or URL
         #[arg(value_hint = ValueHint::DirPath)]
         dataset: PathBuf,
         /// Also show this view's number of examples, truncated and dropped rows, and padding
@@ -74,7 +75,7 @@ pub(super) enum Command {
     /// reader decodes the same values as shardc, and that the folders contain no extra files. The
     /// error names the first damaged file.
     Verify {
-        /// The dataset's folder
+        /// The dataset's folder or URL
         #[arg(value_hint = ValueHint::DirPath)]
         dataset: PathBuf,
         #[command(flatten)]
@@ -84,7 +85,7 @@ pub(super) enum Command {
     },
     /// Save the vocabulary as a word list, a Paddle dictionary or SyntaxNet's maps
     Vocab {
-        /// The dataset's folder
+        /// The dataset's folder or URL
         #[arg(value_hint = ValueHint::DirPath)]
         dataset: PathBuf,
         /// The file format. Each format lists the terms in the order of their ids
@@ -155,7 +156,7 @@ impl FromArgMatches for CompileKind {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Compile {
-    /// A file, folder, glob or archive; - is standard input
+    /// A file, folder, glob, archive or URL; - is standard input
     ///
     /// Files named like train.jsonl and test.jsonl go to those splits, and other files go to train.
     /// Gzip, zstd, bzip2, xz, tar and zip are detected automatically. ARCHIVE::MEMBER selects part
@@ -164,7 +165,8 @@ pub(super) struct Compile {
     pub inputs: Vec<PathBuf>,
     /// The folder to write the dataset to
     ///
-    /// The folder must be new, empty, or a dataset to replace.
+    /// The folder must be new, empty, or a dataset to replace. It may be in a bucket, as in
+    /// s3://BUCKET/PREFIX, where a dataset is never replaced.
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::DirPath)]
     pub output: PathBuf,
     #[command(flatten)]
@@ -175,7 +177,7 @@ pub(super) struct Compile {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Export {
-    /// The dataset's folder
+    /// The dataset's folder or URL
     #[arg(value_hint = ValueHint::DirPath)]
     pub dataset: PathBuf,
     /// The view whose examples to store, such as padded:max_len=64
@@ -204,7 +206,7 @@ pub(super) struct Export {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Head {
-    /// The dataset's folder
+    /// The dataset's folder or URL
     #[arg(value_hint = ValueHint::DirPath)]
     pub dataset: PathBuf,
     /// The number of rows to show [default: 10, or 1 with --row]
@@ -249,11 +251,8 @@ pub(super) struct Archives {
 }
 
 impl Archives {
-    pub fn open(&self, dataset: &Path) -> shardc_reader::Result<Dataset> {
-        match &self.root {
-            Some(root) => Dataset::open_with_root(dataset, root),
-            None => Dataset::open(dataset),
-        }
+    pub fn open(&self, dataset: &Path) -> Result<Dataset> {
+        crate::api::open_at(dataset, self.root.as_deref(), None)
     }
 }
 

@@ -20,12 +20,12 @@ use std::time::Instant;
 
 use clap::{CommandFactory, Parser};
 use indicatif::ProgressBar;
-use shardc_reader::Dataset;
 
-use crate::api::{Build, Export};
+use crate::api::{Build, Export, open_at};
 use crate::error::Error;
 use crate::inspect::Summary;
 use crate::sources::Kind;
+use crate::storage::url::hide_query;
 use args::{Args, Command, Compile, CompileKind};
 use signals::SignalHandler;
 use terminal::print_stderr;
@@ -89,7 +89,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
     match command {
         Command::Compile(CompileKind(kind, args)) => compile(kind, *args, out)?,
         Command::Inspect { dataset, view, json } => {
-            let dataset = Dataset::open(dataset)?;
+            let dataset = open_at(&dataset, None, None)?;
             let mut summary = Summary::of(&dataset)?;
             view.iter().try_for_each(|spec| summary.add_view(&dataset, spec))?;
             if json {
@@ -102,7 +102,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
         Command::Head(args) => head::show(args, out)?,
         Command::Vocab { dataset, format, output, force, quiet } => {
             let output = if output == Path::new("-") { "/dev/stdout".into() } else { output };
-            match crate::vocab::save(&Dataset::open(dataset)?, format, &output, force) {
+            match crate::vocab::save(&open_at(&dataset, None, None)?, format, &output, force) {
                 Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::BrokenPipe => {}
                 notes => notes?
                     .iter()
@@ -113,7 +113,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
         Command::Verify { dataset: path, archives, reporting } => {
             let dataset = archives.open(&path)?;
             crate::inspect::verify(&dataset)?;
-            report::show_verified(&dataset, &path, reporting, out)?;
+            report::show_verified(&dataset, &hide_query(&path)?, reporting, out)?;
         }
         Command::Completions { shell } => {
             // Generate into memory first: the generator panics if a write fails.

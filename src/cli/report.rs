@@ -65,7 +65,7 @@ fn show_contents(dataset: &Dataset, out: &mut impl Write) -> Result<(), Failure>
     // For these kinds the input determines the columns, so list them.
     if manifest.kind.parse().is_ok_and(|kind: Kind| kind.spec().options.has(OptionGroup::Columns)) {
         writeln!(out)?;
-        inspect::show_columns(&manifest.columns, &column_types(dataset.path(), manifest)?, out)?;
+        inspect::show_columns(&manifest.columns, &column_types(dataset.source(), manifest)?, out)?;
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use shardc_reader::format::lattice::KEYS;
 use shardc_reader::format::manifest::{self, Counts, Exported, Manifest};
 use shardc_reader::view::{Spec, ViewStats};
-use shardc_reader::{Dataset, Shard};
+use shardc_reader::{Dataset, Part, Shard};
 
 use crate::error::{Error, Result};
 use crate::options::Codec;
@@ -74,7 +74,8 @@ impl ExportJob<'_> {
         // Verifies the source first, or its damage would be copied to the export under valid
         // checksums.
         old.verify_checksum(source.path())?;
-        let files: Vec<_> = old.files().collect();
+        // A remote file is checked when it is fetched.
+        let files: Vec<_> = old.files().filter(|_| source.source().as_remote().is_none()).collect();
         let check =
             |&(file, columns): &_| Shard::open(source.path(), file, columns)?.check(file, columns);
         let checked: Vec<_> = threads.install(|| files.par_iter().map(check).collect());
@@ -130,11 +131,14 @@ impl ExportJob<'_> {
         for manifest::Table { file, columns, .. } in tables.values() {
             write_file(
                 &folder.join(&file.path),
-                Shard::open(source.path(), file, columns)?.bytes(),
+                source.source().shard(file, columns, &Part::Whole)?.bytes(),
             )?;
         }
         if let Some(tokenizer) = old.tokenizer() {
-            write_file(&folder.join(&tokenizer.path), tokenizer.read(source.path())?.as_bytes())?;
+            write_file(
+                &folder.join(&tokenizer.path),
+                source.source().tokenizer(tokenizer)?.as_bytes(),
+            )?;
         }
         let mut manifest = Manifest {
             builder_version: VERSION.into(),

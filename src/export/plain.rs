@@ -8,7 +8,7 @@ use arrow_array::UInt32Array;
 use parquet::basic::Compression;
 use shardc_reader::format::manifest::{Column, LABEL, Type};
 use shardc_reader::view::Spec;
-use shardc_reader::{Batch, Dataset, SOURCE_ROW, Split, View};
+use shardc_reader::{Batch, Dataset, Part, SOURCE_ROW, Split, View};
 
 use crate::columns::ColumnBuffer;
 use crate::error::{Error, Result};
@@ -35,7 +35,8 @@ impl PlainColumns {
         let Some(split) = source.splits().first().filter(|_| spec.examples_are_rows()) else {
             return Ok(plain);
         };
-        let schema = arrow_reader::open(split.first_shard()?)?.schema().clone();
+        let schema =
+            arrow_reader::open(split.reopen_for(&Part::Footer).first_shard()?)?.schema().clone();
         // Spark treats names that differ only in case as equal.
         let existing =
             existing.iter().flat_map(|column| column.offsets.iter().chain([&column.name]));
@@ -71,7 +72,8 @@ impl PlainColumns {
     pub fn add_group_ends(&self, split: &Split, view: &View, ends: &mut Vec<usize>) -> Result<()> {
         let mut row = 0;
         while row < split.len() && !self.columns.is_empty() {
-            let (shard, in_shard, _) = split.locate(row)?;
+            let footers = split.reopen_for(&Part::Footer);
+            let (shard, in_shard, _) = footers.locate(row)?;
             row += shard.layout().row_groups[shard.group_of(in_shard)?.0].rows;
             ends.push(if self.skips_rows { examples_before(view, row)? } else { row });
         }
@@ -95,6 +97,7 @@ impl PlainColumns {
         }
         let rows = batch.values::<i64>(if self.skips_rows { SOURCE_ROW } else { "index" })?;
         let Some((&first, &last)) = rows.first().zip(rows.last()) else { return Ok(()) };
+        let split = split.reopen();
         let (shard, in_shard, _) = split.locate(first as usize)?;
         let (group, start) = shard.group_of(in_shard)?;
         let stored = arrow_reader::read_rows(

@@ -20,7 +20,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::input::{is_named_as_archive, normalize_name};
 use crate::options::InputConfig;
 use crate::progress::{ProgressTracker, Stage};
-use crate::storage::paths::{absolute, refuse_url};
+use crate::storage::paths::{absolute, refuse_unknown_url};
 use crate::storage::{self, FileKind, FileVersion, work};
 
 /// Lists the input files that `config` names, and registers them with `tracker`. Copies pipes and
@@ -87,7 +87,7 @@ impl Lister<'_> {
         listing: &mut Listing,
     ) -> Result<()> {
         let given = if self.convention.has_keys() { kaldi_path(given)? } else { given };
-        refuse_url(given)?;
+        refuse_unknown_url(given)?;
         let (path, member) = split_member(given);
         let glob = path.to_str().filter(|text| wildcard::is_glob(text) && !storage::exists(path));
         let paths = glob.map_or(Ok(vec![path.into()]), |glob| self.expand_glob(glob, listing))?;

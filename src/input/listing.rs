@@ -13,6 +13,7 @@ use super::record_error::RecordError;
 use super::{Input, name_from_bytes};
 use crate::error::Result;
 use crate::storage::paths::absolute;
+use crate::storage::url::is_url;
 
 /// The argument for standard input, and the name in the dataset of anything read from a pipe.
 pub(crate) const PIPE: &str = "-";
@@ -173,12 +174,16 @@ impl Root {
         });
     }
 
-    /// Returns the files, renamed relative to `folder`, which is `base` or one of its ancestors.
+    /// Returns the files, renamed relative to `folder`, which is `base` or one of its ancestors. If
+    /// `base` is a URL and `folder` is local, their names are their URLs.
     pub(crate) fn into_files_relative_to(
         self,
         folder: &Path,
     ) -> impl Iterator<Item = Input> + use<> {
-        let prefix = self.base.as_ref().and_then(|base| base.strip_prefix(folder).ok());
+        let prefix = self
+            .base
+            .as_ref()
+            .and_then(|base| base.strip_prefix(folder).ok().or(is_url(base).then_some(base)));
         let prefix = prefix.map(|prefix| name_from_bytes(prefix.join("").as_os_str().as_bytes()));
         self.files.into_iter().map(move |mut file| {
             file.origin.name.insert_str(0, prefix.as_deref().unwrap_or(""));
@@ -264,9 +269,14 @@ impl Listing {
     }
 }
 
-/// Returns the deepest common ancestor of `folders`, which may be one of them.
+/// Returns the deepest common ancestor of `folders`, which may be one of them. URLs are left out
+/// if there is a local folder.
 pub(crate) fn common_folder<'a>(folders: impl Iterator<Item = &'a Path>) -> &'a Path {
-    let shared = |a, b: &Path| Path::ancestors(a).find(|a| b.starts_with(a)).unwrap_or(a);
+    let shared = |a: &'a Path, b: &'a Path| match (is_url(a), is_url(b)) {
+        (true, false) if b.is_absolute() => b,
+        (false, true) if a.is_absolute() => a,
+        _ => a.ancestors().find(|a| b.starts_with(a)).unwrap_or(a),
+    };
     folders.reduce(shared).unwrap_or(Path::new(""))
 }
 

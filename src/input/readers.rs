@@ -38,7 +38,9 @@ impl RangeReader {
         let limit = end + u64::from(end == input.size && input.spooled_at.is_none());
         READ_FAILURE.set(None);
         let base = input.spooled_at.unwrap_or(0);
-        Ok(Self { file: storage::open(&input.path)?, base, position: start, end, limit })
+        let file = storage::open(&input.path)?;
+        file.check_version(input.version)?;
+        Ok(Self { file, base, position: start, end, limit })
     }
 
     pub fn skip_to(&mut self, position: u64) -> &mut Self {
@@ -74,7 +76,11 @@ impl Read for RangeReader {
         if wanted == 0 {
             return Ok(0);
         }
-        let read = self.file.read_at(&mut buffer[..wanted], self.base + self.position);
+        let read = self.file.read_before(
+            &mut buffer[..wanted],
+            self.base + self.position,
+            self.base + self.limit,
+        );
         READ_FAILURE.set(read.as_ref().err().map(|error| match error.raw_os_error() {
             Some(number) => io::Error::from_raw_os_error(number),
             None => io::Error::new(error.kind(), error.to_string()),

@@ -11,6 +11,7 @@ use shardc_reader::format::folder;
 
 use super::Input;
 use crate::error::{Error, Result};
+use crate::storage::bucket::{self, Watch};
 use crate::storage::{self, FileInfo, FileVersion};
 use crate::util::lock;
 
@@ -25,15 +26,18 @@ pub(crate) struct FileTracker {
     others: Mutex<Vec<(PathBuf, FileVersion)>>,
     /// The time from which [`Self::check_throttled`] checks again.
     next_check: Mutex<Instant>,
+    /// Notices failed requests, which the build may have taken for a missing or unreadable file.
+    pub watch: Watch,
 }
 
 impl FileTracker {
-    pub fn new(output: &Path) -> Self {
+    pub fn new(output: &Path, watch: Watch) -> Self {
         Self {
             output: output.into(),
             listed: Mutex::default(),
             others: Mutex::default(),
             next_check: Instant::now().into(),
+            watch,
         }
     }
 
@@ -79,15 +83,18 @@ impl FileTracker {
 
     /// Fails if any tracked path has changed.
     pub fn check(&self) -> Result<()> {
+        self.watch.check()?;
+        bucket::refresh()?;
         let listed = lock(&self.listed);
         let others = lock(&self.others);
         let all = listed.par_iter().chain(others.par_iter());
         let other = all.find_first(|(path, version)| version.has_changed(path));
+        self.watch.check()?;
         other.map_or(Ok(()), |(path, _)| Err(changed_error(path.display())))
     }
 
     /// Like [`Self::check`], but on this thread only, and skipped as needed to use at most a
-    /// twentieth of the time.
+    /// twentieth of the time. It asks no bucket, as each read of an object checks its version.
     pub fn check_throttled(&self) -> Result<()> {
         let start = Instant::now();
         let Some(mut next_check) =

@@ -12,6 +12,8 @@ use super::filter::SHELL_MATCHING;
 use super::name_from_bytes;
 use crate::error::{Error, IoContext, Result};
 use crate::storage;
+use crate::storage::paths::within;
+use crate::storage::url::is_url;
 
 pub(crate) fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
@@ -19,8 +21,12 @@ pub(crate) fn is_glob(text: &str) -> bool {
 
 /// Returns the matching files and folders in byte order, without those inside a matching folder.
 pub(crate) fn expand(glob: &str) -> Result<Vec<PathBuf>> {
+    let mut parts = Path::new(glob).iter().filter_map(|part| part.to_str());
     let mut paths = vec![PathBuf::new()];
-    for part in Path::new(glob).iter().filter_map(|part| part.to_str()) {
+    if is_url(glob.as_ref()) {
+        paths[0] = Vec::from_iter(parts.by_ref().take(2)).join("//").into();
+    }
+    for part in parts {
         let pattern = Pattern::new(part).map_err(|error| {
             Error::input(
                 glob,
@@ -52,7 +58,7 @@ pub(crate) fn expand(glob: &str) -> Result<Vec<PathBuf>> {
 }
 
 fn children(path: &Path, pattern: &Pattern) -> Result<Vec<PathBuf>> {
-    let folder = Path::new(".").join(path);
+    let folder = within(".".as_ref(), path);
     let mut children = Vec::new();
     if storage::is_folder(&folder) {
         for child in storage::list(&folder).io_context("list", &folder)? {

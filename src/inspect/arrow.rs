@@ -8,7 +8,7 @@ use arrow_schema::{ArrowError, Schema, SchemaRef};
 use arrow_select::interleave::interleave_record_batch;
 use arrow_select::take::take_record_batch;
 use shardc_reader::format::manifest::Column;
-use shardc_reader::{Shard, Split};
+use shardc_reader::{Part, Shard, Split};
 
 use crate::error::{Error, Result};
 use crate::parquet::arrow_reader;
@@ -16,7 +16,8 @@ use crate::util::catch_panic;
 
 /// A row group, and the rows that the split selects from it, in the split's order.
 struct SelectedGroup<'a> {
-    shard: &'a Shard,
+    /// A row of the split that is in the group.
+    first_row: usize,
     columns: &'a [Column],
     number: usize,
     rows: Vec<u32>,
@@ -32,7 +33,8 @@ pub fn to_arrow(
     names: Option<&[String]>,
     advance: impl Fn(usize) -> Result<()>,
 ) -> Result<(SchemaRef, Vec<RecordBatch>)> {
-    let first = split.first_shard()?;
+    let footers = split.reopen_for(&Part::Footer);
+    let first = footers.first_shard()?;
     let schema = arrow_reader::open(first)?.schema().clone();
     let schema = match names {
         Some(names) => {
@@ -42,12 +44,16 @@ pub fn to_arrow(
         }
         None => schema,
     };
-    let (groups, runs) = find_row_groups(split, &advance)?;
+    let (groups, runs) = find_row_groups(&footers, &advance)?;
     let mut parts = Vec::new();
     for group in groups {
-        let part = group.decode(names)?;
+        // A remote shard stays in the cache only while one of its groups is decoded.
+        let opened = split
+            .with_shards(&Part::Whole, |copy| copy.locate(group.first_row).map(|_| copy.clone()))?;
+        let shard = opened.locate(group.first_row)?.0;
+        let part = group.decode(shard, names)?;
         if part.schema().fields() != schema.fields() {
-            let [first, other] = [first, group.shard].map(|shard| shard.path().display());
+            let [first, other] = [first, shard].map(|shard| shard.path().display());
             return Err(Error::usage(format!(
                 "{first} and {other} have different columns, so they do not fit in one table. \
                  Convert each part of the concat separately, or choose the common columns with \
@@ -116,7 +122,7 @@ fn find_row_groups(
         let key = (std::ptr::from_ref(shard), number);
         if last.replace(key) != Some(key) {
             let position = *positions.entry(key).or_insert_with(|| {
-                groups.push(SelectedGroup { shard, columns, number, rows: Vec::new() });
+                groups.push(SelectedGroup { first_row: row, columns, number, rows: Vec::new() });
                 groups.len() - 1
             });
             runs.push((position, 0));
@@ -132,11 +138,11 @@ fn find_row_groups(
 }
 
 impl SelectedGroup<'_> {
-    fn decode(&self, names: Option<&[String]>) -> Result<RecordBatch> {
-        let &Self { shard, columns, number, ref rows } = self;
+    fn decode(&self, shard: &Shard, names: Option<&[String]>) -> Result<RecordBatch> {
+        let &Self { columns, number, ref rows, .. } = self;
         let count = shard.layout().row_groups[number].rows;
         let whole = match names {
-            Some(names) => Some(self.decode_columns(names, count)?),
+            Some(names) => Some(self.decode_columns(shard, names, count)?),
             None => {
                 arrow_reader::read_batches(shard, number, columns, count)?.next().transpose()?
             }
@@ -152,12 +158,12 @@ impl SelectedGroup<'_> {
     }
 
     /// Decodes only the columns in `names`, for all `count` rows of the group.
-    fn decode_columns(&self, names: &[String], count: usize) -> Result<RecordBatch> {
+    fn decode_columns(&self, shard: &Shard, names: &[String], count: usize) -> Result<RecordBatch> {
         let wanted = positions(self.columns.iter().map(|column| &column.name[..]), names)?;
         let mut sorted = wanted.clone();
         sorted.sort_unstable();
-        self.shard.check_row_group(self.number, self.columns)?;
-        let batch = arrow_reader::read_rows(self.shard, self.number, 0..count, &sorted)?;
+        shard.check_row_group(self.number, self.columns)?;
+        let batch = arrow_reader::read_rows(shard, self.number, 0..count, &sorted)?;
         let order =
             Vec::from_iter(wanted.iter().map(|at| sorted.partition_point(|other| other < at)));
         try_arrow(|| batch.project(&order))

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use shardc_reader::format::manifest::{self, Column, Type};
-use shardc_reader::{Batch, Data, Dataset, Error, Form, Ids, Shard, Value, View};
+use shardc_reader::{Batch, Data, Dataset, Error, Form, Ids, Part, Shard, Value, View};
 
 use crate::error::Result;
 use crate::parquet::arrow_reader;
@@ -34,9 +34,10 @@ pub(crate) fn head<E: From<crate::error::Error>>(
     };
     let mut shard_start = 0;
     for file in &split.shards {
-        if !wanted(shard_start, file.rows).is_empty() {
-            let shard =
-                Shard::open(dataset.path(), file, columns).map_err(crate::error::Error::from)?;
+        let in_shard = wanted(shard_start, file.rows);
+        if !in_shard.is_empty() {
+            let shard = dataset.source().shard(file, columns, &Part::RowGroups(in_shard));
+            let shard = shard.map_err(crate::error::Error::from)?;
             let mut group_start = 0;
             for (group, layout) in shard.layout().row_groups.iter().enumerate() {
                 let rows = wanted(shard_start + group_start, layout.rows);

@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use shardc_reader::format::lattice::{KEYS, SIZE};
 use shardc_reader::format::manifest::{self, Column, Counts, Detected, Exported, LABEL, VOCAB};
 use shardc_reader::view::{Spec, ViewStats};
-use shardc_reader::{Dataset, Error, Role, Shard, Split, Value, Vocab};
+use shardc_reader::{Dataset, Error, Part, Role, Shard, Split, Value, Vocab};
 
 use crate::error::Result;
 use crate::parquet::arrow_reader::column_types;
@@ -164,7 +164,7 @@ impl<'a> Summary<'a> {
             archive_folder: manifest.archive_folder.as_deref(),
             detected: &manifest.detected,
             columns: &manifest.columns,
-            column_types: column_types(dataset.path(), manifest)?,
+            column_types: column_types(dataset.source(), manifest)?,
             id_width: ids.and_then(|ids| manifest.columns[ids].width),
             specials: specials.map(|(&role, &id)| Ok((role, entry(id)?))).collect::<Result<_>>()?,
             tree: vocab.filter(|vocab| vocab.has_tree()).map(tree_summary).transpose()?,
@@ -229,7 +229,8 @@ pub(crate) fn class_names(dataset: &Dataset) -> Result<Vec<&str>> {
 }
 
 fn record_totals(split: &Split) -> Result<RecordTotals> {
-    let sizes = split.column(SIZE)?;
+    let offsets = split.reopen_for(&Part::Offsets);
+    let sizes = offsets.column(SIZE)?;
     let mut record_bytes = 0_u64;
     let mut samples = 0_u64;
     for row in 0..split.len() {
@@ -268,7 +269,7 @@ fn histogram(
     add_row: impl Fn(&Shard, usize, &mut [u64]) -> Result<Option<()>> + Sync,
 ) -> Result<Vec<u64>> {
     let of_shard = |file: &manifest::File| -> Result<_> {
-        let shard = Shard::open(dataset.path(), file, &dataset.manifest().columns)?;
+        let shard = dataset.source().shard(file, &dataset.manifest().columns, &Part::Offsets)?;
         let mut counts = vec![0; bins];
         for row in 0..file.rows {
             add_row(&shard, row, &mut counts)?.ok_or_else(|| {

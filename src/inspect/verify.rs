@@ -5,8 +5,8 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 use shardc_reader::format::lattice::KEYS;
-use shardc_reader::format::manifest::{self, Column, Counts, LABEL, Manifest, SPEECH};
-use shardc_reader::{Dataset, Error, Ids, Role, Shard, Split, Value};
+use shardc_reader::format::manifest::{self, Column, Counts, LABEL, SPEECH};
+use shardc_reader::{Dataset, Error, Ids, Part, Role, Shard, Split, Value};
 
 use crate::error::{IoContext, Result};
 use crate::parquet::arrow_reader;
@@ -20,14 +20,16 @@ use crate::storage;
 /// must hold no other files. Every lattice and utterance must be found by its key, and a lattice
 /// that was left in its archive must be unchanged there.
 pub fn verify(dataset: &Dataset) -> Result<()> {
+    // What is checked is the stored dataset, and not a cache of it.
+    let dataset = &storage::dataset::with_cache(dataset, None)?;
     let manifest = dataset.manifest();
     manifest.verify_checksum(dataset.path())?;
     // Check the file on disk too: the dataset may have been opened long ago.
-    Manifest::read(dataset.path())?.verify_checksum(dataset.path())?;
+    storage::dataset::read_manifest(dataset.path())?.verify_checksum(dataset.path())?;
     for table in manifest.tables.values() {
         check_file(dataset, &table.file, &table.columns, 0)?;
     }
-    manifest.tokenizer().map(|tokenizer| tokenizer.read(dataset.path())).transpose()?;
+    manifest.tokenizer().map(|tokenizer| dataset.source().tokenizer(tokenizer)).transpose()?;
     for split in &manifest.splits {
         let files: Vec<_> =
             split.shards.iter().zip(first_rows(split.shards.iter().map(|f| f.rows))).collect();
@@ -49,7 +51,7 @@ pub fn verify(dataset: &Dataset) -> Result<()> {
 }
 
 fn check_records(dataset: &Dataset, keys: &manifest::Table, split: &Split) -> Result<()> {
-    let check = |row| {
+    let check = |split: &Split, row| {
         if dataset.kind() != SPEECH {
             split.record(row)?;
         }
@@ -57,8 +59,16 @@ fn check_records(dataset: &Dataset, keys: &manifest::Table, split: &Split) -> Re
         let found = split.find(split.key(row)?)?.filter(|&found| found == row);
         found.ok_or_else(|| Error::damaged(&dataset.path().join(&keys.file.path), lost()))
     };
-    let first_error = (0..split.len()).into_par_iter().find_map_first(|row| check(row).err());
-    first_error.map_or(Ok(()), |error| Err(error.into()))
+    let shards = dataset.manifest().splits.iter().filter(|entry| entry.name == split.name());
+    let sizes = Vec::from_iter(shards.flat_map(|entry| &entry.shards).map(|file| file.rows));
+    first_rows(sizes.iter().copied()).zip(&sizes).try_for_each(|(first, rows)| {
+        // One remote shard is on disk at a time, and is fetched before the threads ask for it.
+        let split = split.reopen();
+        (*rows > 0).then(|| split.key(first)).transpose()?;
+        let error =
+            (first..first + rows).into_par_iter().find_map_first(|row| check(&split, row).err());
+        error.map_or(Ok(()), |error| Err(error.into()))
+    })
 }
 
 /// Compares two values. Floats are compared by their bits, as NaN does not equal itself.
@@ -91,6 +101,10 @@ fn sum(results: impl ParallelIterator<Item = Result<Counts>>) -> Result<Counts> 
 /// split's folder, so a stray one would change their results.
 fn check_folder(dataset: &Dataset, name: &str) -> Result<()> {
     let folder = dataset.path().join(name);
+    if storage::url::is_web(&folder) {
+        return Ok(());
+    }
+    storage::bucket::Watch::start();
     let expected: HashSet<_> = dataset.manifest().paths().map(|p| dataset.path().join(p)).collect();
     for entry in storage::list(&folder).io_context("list", &folder)? {
         let path = entry.io_context("list", &folder)?;
@@ -109,7 +123,7 @@ fn check_file(
     columns: &[Column],
     first_row: usize,
 ) -> Result<Counts> {
-    let shard = Shard::open(dataset.path(), file, columns)?;
+    let shard = dataset.source().shard(file, columns, &Part::Whole)?;
     let rows = shard.layout().row_groups.iter().map(|group| group.rows);
     let groups: Vec<_> = first_rows(rows).enumerate().collect();
     let check = FileChecker { dataset, shard: &shard, columns, first_row };

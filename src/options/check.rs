@@ -12,7 +12,7 @@ use super::split_names::{TRAIN, stored_split_name};
 use crate::error::{Error, Result};
 use crate::options::{KindOptions, OptionGroup};
 use crate::storage;
-use crate::storage::paths::refuse_url;
+use crate::storage::paths::refuse_unknown_url;
 use crate::util::MAX_RECORD;
 
 const MAX_THREADS: usize = 1024;
@@ -80,7 +80,11 @@ impl Options {
     fn check_paths(&self) -> Result<()> {
         let files =
             [&self.vocab, &self.embeddings, &self.root, &self.template].map(Option::as_deref);
-        files.into_iter().chain([self.tokenizer_file()]).flatten().try_for_each(refuse_url)?;
+        files
+            .into_iter()
+            .chain([self.tokenizer_file().filter(|path| !storage::hub::is_hub_name(path))])
+            .flatten()
+            .try_for_each(refuse_unknown_url)?;
         // In `--tree paddle` and `--lossy false`, the value has been parsed as an input.
         let stray_value = |(_, path): (_, &Path)| {
             let value = path.to_str()?;

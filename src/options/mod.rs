@@ -49,6 +49,10 @@ pub struct Options {
     #[arg(skip)]
     #[serde(skip)]
     pub(crate) inputs: Vec<PathBuf>,
+    /// The model and the commit that a tokenizer was fetched from, as in `hf://ORG/NAME@COMMIT`.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) tokenizer_source: Option<String>,
 
     /// Read PATH into the split NAME
     ///

@@ -71,8 +71,8 @@ impl TypedValueParser for RuleOrFile {
                 Ok(Tokenizer::File(value.into()))
             }
             Err(mut error) => {
-                let tip = "or pass a folder with a tokenizer.json, as from `hf download MODEL \
-                     tokenizer.json tokenizer_config.json --local-dir FOLDER`";
+                let tip = "or pass a folder with a tokenizer.json, or hf://ORG/NAME for a model on \
+                     the Hugging Face Hub";
                 error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
                 Err(error)
             }

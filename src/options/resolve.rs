@@ -1,7 +1,7 @@
 //! Fills in the options that were not given, and checks them against each other.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use chrono::NaiveDate;
 use encoding_rs::Encoding;
@@ -13,6 +13,9 @@ use super::choices::{Format, Normalizer, Oov, Preset, Rows, Tokenizer};
 use super::split_names::{TRAIN, stored_split_name, training_splits};
 use crate::error::{Error, Result};
 use crate::options::{KindOptions, OptionGroup};
+use crate::storage::hub::{self, HubTokenizer};
+use crate::storage::paths::within;
+use crate::storage::url::hide_query;
 
 const SHARD_SIZE: u64 = 256 << 20;
 const CHUNK_SIZE: u64 = 64 << 20;
@@ -207,12 +210,37 @@ impl Options {
     /// Resolves relative paths against `folder`, for a process with another working folder. Leaves
     /// the inputs as they are.
     pub(crate) fn rebase_paths(&mut self, folder: &Path) {
+        let paths = self.paths_mut().filter(|path| !hub::is_hub_name(path));
+        paths.for_each(|path| *path = within(folder, path));
+    }
+
+    fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let tokenizer = match &mut self.tokenizer {
             Some(Tokenizer::File(path)) => Some(path),
             _ => None,
         };
         let paths = [&mut self.vocab, &mut self.embeddings, &mut self.root, &mut self.template];
-        paths.into_iter().flatten().chain(tokenizer).for_each(|path| *path = folder.join(&path));
+        let named = self.splits.iter_mut().chain(&mut self.join).map(|(_, path)| path);
+        paths.into_iter().flatten().chain(tokenizer).chain(named).chain(&mut self.inputs)
+    }
+
+    /// Removes the queries from all URLs, and keeps them for the requests. Returns whether there
+    /// was any.
+    pub(crate) fn hide_queries(&mut self) -> Result<bool> {
+        self.paths_mut().try_fold(false, |had_query, path| {
+            let given = std::mem::replace(path, hide_query(path)?);
+            Ok(had_query || given.as_os_str() != path.as_os_str())
+        })
+    }
+
+    /// Replaces a tokenizer that is named as `hf://ORG/NAME` with the folder that it is fetched to.
+    pub(crate) fn fetch_hub_tokenizer(&mut self) -> Result<()> {
+        if let Some(name) = self.tokenizer_file().filter(|path| hub::is_hub_name(path)) {
+            let HubTokenizer { folder, pinned_name } = hub::fetch_tokenizer(name)?;
+            self.tokenizer = Some(Tokenizer::File(folder));
+            self.tokenizer_source = Some(pinned_name);
+        }
+        Ok(())
     }
 
     /// Returns whether a flag implies that the input has fields.

@@ -2,7 +2,6 @@
 //! nothing of the mapped layout.
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -17,7 +16,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::reader::TreeBuilder;
 use parquet::schema::types::{SchemaDescriptor, Type};
 use shardc_reader::format::manifest::{self, Column, Manifest};
-use shardc_reader::{Error, Ids, Shard, Value};
+use shardc_reader::{Error, Ids, Part, Shard, Source, Value};
 
 use crate::error::Result;
 use crate::formats::check_nesting;
@@ -173,14 +172,15 @@ pub(crate) fn type_name(ty: &DataType) -> String {
     }
 }
 
-/// Returns the type of each column of the dataset in `folder`. Where the manifest says only
+/// Returns the type of each column of the dataset at `source`. Where the manifest says only
 /// `other`, the type comes from the first shard.
-pub(crate) fn column_types(folder: &Path, manifest: &Manifest) -> Result<Vec<String>> {
+pub(crate) fn column_types(source: &Source, manifest: &Manifest) -> Result<Vec<String>> {
     let mut types = Vec::from_iter(manifest.columns.iter().map(|column| column.ty.to_string()));
     let is_other = |column: &Column| column.ty == manifest::Type::Other;
     let first = manifest.splits.iter().flat_map(|split| &split.shards).next();
     if let Some(file) = first.filter(|_| manifest.columns.iter().any(is_other)) {
-        let schema = open(&Shard::open(folder, file, &manifest.columns)?)?.schema().clone();
+        let schema =
+            open(&*source.shard(file, &manifest.columns, &Part::Footer)?)?.schema().clone();
         for ((ty, column), field) in types.iter_mut().zip(&manifest.columns).zip(schema.fields()) {
             if is_other(column) {
                 *ty = type_name(field.data_type());

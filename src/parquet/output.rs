@@ -11,29 +11,30 @@ use twox_hash::XxHash3_64;
 use super::checksums::BlockChecksums;
 use super::chunk::Chunk;
 use super::ids_first::{IdChunk, Prefix, WrittenChunk};
+use crate::storage::Cursor;
 use crate::storage::log::corrupt;
-use crate::storage::work::{self, SyncedFile};
+use crate::storage::work::{self, DatasetFile};
 
 /// The size and alignment of each write. Linux can then cache and map the file in huge pages, which
 /// speeds up random reads of a new dataset.
 const HUGE_PAGE: usize = 2 << 20;
 
 pub(super) struct Output {
-    file: BufWriter<SyncedFile>,
+    file: BufWriter<DatasetFile>,
     pub position: usize,
     hasher: XxHash3_64,
     pub blocks: BlockChecksums,
 }
 
 impl Output {
-    fn new(file: SyncedFile) -> Self {
+    fn new(file: DatasetFile) -> Self {
         let file = BufWriter::with_capacity(HUGE_PAGE, file);
         Self { file, position: 0, hasher: XxHash3_64::new(), blocks: BlockChecksums::default() }
     }
 
     /// Creates a file that starts with Parquet's magic bytes.
     pub fn create(path: &Path) -> io::Result<Self> {
-        let mut output = Self::new(SyncedFile::create(path)?);
+        let mut output = Self::new(DatasetFile::create(path)?);
         output.write(b"PAR1").map(|()| output)
     }
 
@@ -44,13 +45,13 @@ impl Output {
         PrefixHasher(hasher): PrefixHasher,
     ) -> io::Result<Self> {
         let (position, blocks) = (prefix.bytes, prefix.blocks.clone());
-        Ok(Self { position, hasher, blocks, ..Self::new(SyncedFile::reopen(path)?) })
+        Ok(Self { position, hasher, blocks, ..Self::new(DatasetFile::reopen(path)?) })
     }
 
     /// Creates a file that starts with a copy of the `prefix` in `folder`.
     pub fn copy(path: &Path, prefix: &Prefix, folder: &Path) -> io::Result<Self> {
-        let mut output = Self::new(SyncedFile::create(path)?);
-        let mut source = work::open(&folder.join(&prefix.name))?;
+        let mut output = Self::new(DatasetFile::create(path)?);
+        let mut source = Cursor::new(work::open(&folder.join(&prefix.name))?);
         let mut buffer = vec![0; prefix.bytes.min(HUGE_PAGE)];
         while output.position < prefix.bytes {
             let step = &mut buffer[..HUGE_PAGE.min(prefix.bytes - output.position)];
@@ -90,10 +91,10 @@ impl Output {
         Checksum(self.hasher.finish())
     }
 
-    /// Returns once everything that was written is on disk.
-    pub fn sync(&mut self) -> io::Result<()> {
+    /// Returns once everything that was written is on disk or in its bucket.
+    pub fn finish(&mut self) -> io::Result<()> {
         self.file.flush()?;
-        self.file.get_mut().sync()
+        self.file.get_mut().finish()
     }
 }
 

@@ -1,10 +1,9 @@
 //! Writes one Parquet file: row groups with aligned arrays, and a footer that records where the
 //! arrays are.
 
-use std::fs::File;
-
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use parquet::basic::Encoding;
 use parquet::file::metadata::{
@@ -20,8 +19,8 @@ use super::ids_first::{Prefix, WrittenChunk};
 use super::output::{Output, PrefixHasher};
 use super::schema::{RowGroup, Schema};
 use crate::error::{IoContext, Result};
-use crate::storage::work;
 use crate::storage::work::create_folder;
+use crate::storage::{ReadAt, work};
 
 /// The footer's `created_by`. It has the form that parquet-java parses, which otherwise warns about
 /// every file.
@@ -33,11 +32,12 @@ const SMALL_FILE: usize = 64 << 10;
 
 /// Returns whether a file's footer says that some version of shardc wrote it.
 pub(crate) fn is_written_by_shardc(path: &Path) -> bool {
-    let read_end = |mut file: File| {
+    let read_end = |file: Arc<dyn ReadAt>| {
         // `created_by` is near the end: only three bytes for each column follow it.
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(1 << 20)))?;
-        let mut end = Vec::new();
-        file.read_to_end(&mut end).map(|_| end)
+        let size = file.size()?;
+        let mut end = vec![0; size.min(1 << 20) as usize];
+        let start = size - end.len() as u64;
+        file.read_exact_at(&mut end, start).map(|()| end)
     };
     let end = work::open(path).and_then(read_end).unwrap_or_default();
     end.ends_with(b"PAR1") && memchr::memmem::rfind(&end, b"shardc version ").is_some()
@@ -69,6 +69,8 @@ pub(crate) struct ShardWriter {
     path: PathBuf,
     relative: String,
     schema: SchemaDescPtr,
+    /// The index of the mapped column `ids`, if there is one.
+    ids: Option<usize>,
     output: Output,
     /// The chunks of the first column that the file has already, one for each row group.
     written_ids: Vec<WrittenChunk>,
@@ -122,6 +124,7 @@ impl ShardWriter {
             path,
             relative: relative.into(),
             schema: schema.parquet.clone(),
+            ids: schema.columns().iter().position(|column| column.mapped && column.is_ids()),
             output,
             written_ids: Vec::new(),
             groups: Vec::new(),
@@ -191,12 +194,13 @@ impl ShardWriter {
         ParquetMetaDataWriter::new(&mut footer, &metadata).finish()?;
         force_type_order(&mut footer, self.schema.num_columns());
         self.output.write(&footer)?;
-        self.output.sync()?;
+        self.output.finish()?;
 
         let layout_start = memchr::memmem::rfind(&footer, json.as_bytes());
         Ok(manifest::File {
             path: self.relative.clone(),
             rows,
+            ids: self.ids.and_then(|column| self.layout.count_values(column)),
             bytes: self.output.position as u64,
             checksum: self.output.checksum(),
             footer: manifest::Footer {

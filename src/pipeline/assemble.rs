@@ -3,25 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use shardc_reader::Dataset;
 use shardc_reader::format::folder::PIECES;
 use shardc_reader::format::manifest::{self, Manifest};
 
-use super::attempt::{JournalEntry, ScannedPiece, WrittenPiece};
-use super::{Staging, output, ragged_labels, rejected};
+use super::attempt::WrittenPiece;
+use super::{Staging, output, ragged_labels};
 use crate::error::{IoContext, Result};
 use crate::parquet::{Schema, ShardWriter, shard_path};
-use crate::pipeline::write::{WriteOutput, WriteTask};
+use crate::pipeline::write::{WriteOutput, WriteTask, write_journal};
 use crate::pipeline::write_plan::WritePlan;
 use crate::pipeline::{Context, Totals};
 use crate::revision::{REVISION, VERSION};
-use crate::storage::log::LogWriter;
+use crate::storage::dataset::{self, DiskCache};
 use crate::storage::paths::resolve;
 use crate::storage::work;
 use crate::storage::work::create_folder;
-
-/// A piece with more rejected records is read again by a later build, to keep the journal small.
-const MAX_RECORDED_REJECTIONS: u64 = 10_000;
 
 /// The folders that a build fills.
 pub(super) struct Folders {
@@ -29,6 +25,8 @@ pub(super) struct Folders {
     pub dataset: PathBuf,
     /// The folder of the compiled rows. With `--view` it is temporary, and otherwise `dataset`.
     pub rows: PathBuf,
+    /// A local folder for the shards that `--view` fetches from `rows`.
+    cache: PathBuf,
 }
 
 impl Folders {
@@ -37,7 +35,7 @@ impl Folders {
         let has_view = context.config.view.is_some();
         let rows = if has_view { context.job.scratch.join("rows") } else { dataset.clone() };
         create_folder(&rows)?;
-        Ok(Self { dataset, rows })
+        Ok(Self { dataset, rows, cache: staging.local_scratch().join("cache") })
     }
 }
 
@@ -54,8 +52,8 @@ pub(super) fn dataset(
     context.progress.check_cancelled()?;
     let schema = write_plan.shard_schema(context).schema;
     let (splits, pieces) = move_shards(context, totals, tasks, written, &schema, folder)?;
-    if tasks.len() > 1 && !context.has_counted_vocab() {
-        write_journal(context, totals, tasks, pieces, folder)?;
+    if tasks.len() > 1 && !context.has_counted_vocab() && context.claim.is_none() {
+        write_journal(context, tasks.iter().zip(pieces), &folder.join(PIECES))?;
     }
     let mut manifest = Manifest {
         format: manifest::FORMAT.into(),
@@ -77,8 +75,9 @@ pub(super) fn dataset(
         tables,
         is_altered: false,
     };
-    manifest.columns = shardc_reader::describe_lists(folder, &manifest)?;
-    ragged_labels::check(folder, &manifest)?;
+    let source = dataset::source(folder)?;
+    manifest.columns = shardc_reader::describe_lists(&source, &manifest)?;
+    ragged_labels::check(&source, &manifest)?;
     manifest.update_required_features();
     Ok(manifest)
 }
@@ -96,7 +95,8 @@ pub(super) fn export_view(
     // The path to any archives is relative to the output, which may not exist yet.
     let root = context.job.output.join(manifest.archive_folder.unwrap_or_default());
     let root = resolve(&root).io_context("find", &root)?;
-    let rows = Dataset::open_with_root(&folders.rows, root)?;
+    let cache = DiskCache::new(folders.cache.clone(), DiskCache::DEFAULT_LIMIT);
+    let rows = dataset::open_with(&folders.rows, Some(&root), Some(cache))?;
     export.write(&rows, context.threads, context.progress, &folders.dataset, notes)
 }
 
@@ -118,14 +118,15 @@ fn move_shards(
     let mut pieces = Vec::new();
     for (task, WriteOutput { entry, .. }) in tasks.iter().zip(written) {
         let mut piece = WrittenPiece::load(entry)?;
-        for (&(split, _), (file, tokens)) in task.shards.iter().zip(&mut piece.shards) {
+        let places = task.shards.iter().zip(&task.paths);
+        for ((&(split, _), path), (file, tokens)) in places.zip(&mut piece.shards) {
             let split = &mut splits[split];
-            let old = entry.folder().join(&file.path);
-            file.path = shard_path(&split.name, split.shards.len());
-            let new = folder.join(&file.path);
-            // A checkpoint keeps its link to the shard, in case a later step fails.
-            work::move_file(&old, &new, context.keeps_checkpoint())
-                .io_context("find the build's output", &old)?;
+            let old = entry.folder().join(std::mem::replace(&mut file.path, path.clone()));
+            if !context.uploads_shards() {
+                // A checkpoint keeps its link to the shard, in case a later step fails.
+                work::move_file(&old, &folder.join(path), context.keeps_checkpoint())
+                    .io_context("find the build's output", &old)?;
+            }
             split.counts += *tokens;
             split.shards.push(file.clone());
         }
@@ -136,27 +137,4 @@ fn move_shards(
         split.shards.push(ShardWriter::create(folder, &path, schema)?.finish()?);
     }
     Ok((splits, pieces))
-}
-
-/// Writes a journal into the dataset, by which a later build can reuse its shards.
-fn write_journal(
-    context: &Context,
-    totals: &Totals,
-    tasks: &[WriteTask],
-    pieces: Vec<WrittenPiece>,
-    folder: &Path,
-) -> Result<()> {
-    let journal = LogWriter::create(folder.join(PIECES))?;
-    for ((task, (entry, _)), written) in tasks.iter().zip(&totals.entries).zip(pieces) {
-        let version_tags = task.piece.version_tags(context);
-        let mut scanned =
-            ScannedPiece { version_tags, layout_offset: None, ..ScannedPiece::load(entry)? };
-        let rejections: u64 = scanned.summary.counts.iter().map(|counts| counts.rejected).sum();
-        if rejections <= MAX_RECORDED_REJECTIONS {
-            rejected::copy(&mut scanned.summary.rejected, entry, &journal)?;
-            journal.append(&JournalEntry::Scanned(scanned.into()))?;
-            journal.append(&JournalEntry::Written(written))?;
-        }
-    }
-    Ok(())
 }

@@ -47,7 +47,7 @@ pub(super) fn start<'a>(
 
 pub(super) struct LocalBackend<'a> {
     context: &'a Context<'a>,
-    attempt: AttemptDir,
+    pub attempt: AttemptDir,
 }
 
 impl<'a> LocalBackend<'a> {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::job::Job;
+use super::output::claim;
 use super::plan::Piece;
 use super::resolve::Resolved;
 use crate::error::Result;
@@ -12,6 +13,7 @@ use crate::options::Config;
 use crate::pipeline::cache::Fingerprinter;
 use crate::progress::ProgressTracker;
 use crate::sources::{Description, Holdout, ScanStats, Source, SourceInputs};
+use crate::storage::url::is_url;
 use crate::vocab::{Pruning, VocabSource};
 
 /// One process's view of a build: its settings, inputs, source and resources.
@@ -31,6 +33,12 @@ pub(super) struct Context<'a> {
     /// The folder that holds the [attempts](super::attempt). It is the scratch folder until
     /// [`Checkpoint::open`](super::Checkpoint::open) has chosen one.
     pub attempts_dir: &'a Path,
+    /// The folder of the compiled rows. If it is in a bucket, shards are written straight there.
+    pub rows_dir: &'a Path,
+    /// The folder for this process's files that no later build needs.
+    pub scratch: &'a Path,
+    /// The build's [claim](super::output::claim) on an output in a bucket.
+    pub claim: Option<&'a str>,
 }
 
 impl<'a> Context<'a> {
@@ -49,6 +57,9 @@ impl<'a> Context<'a> {
             inputs: &input_set.inputs,
             threads: &job.threads,
             attempts_dir: &job.scratch,
+            rows_dir: &job.scratch,
+            scratch: &job.scratch,
+            claim: None,
         }
     }
 
@@ -75,10 +86,21 @@ impl<'a> Context<'a> {
         !self.attempts_dir.starts_with(&self.job.scratch)
     }
 
+    /// Returns whether each shard is uploaded under its final name as it is written.
+    pub fn uploads_shards(&self) -> bool {
+        is_url(self.rows_dir)
+    }
+
+    /// Fails if a request has failed, or another build has claimed the output since this one did.
+    pub fn check_claim(&self) -> Result<()> {
+        self.job.tracker.watch.check()?;
+        self.claim.map_or(Ok(()), |own| claim::renew(&self.job.output, own))
+    }
+
     /// Fails if an input of a finished `piece` has changed, and now and then checks all other files
-    /// too. A build without a checkpoint checks only at its end.
+    /// too. A build that keeps nothing when it fails checks only at its end.
     pub fn check_inputs_unchanged(&self, piece: &Piece) -> Result<()> {
-        if !self.keeps_checkpoint() {
+        if !self.keeps_checkpoint() && !self.uploads_shards() {
             return Ok(());
         }
         piece.parts.iter().try_for_each(|part| self.inputs[part.input].check_unchanged())?;

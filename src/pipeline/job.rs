@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 
 use shardc_reader::available_memory;
 
-use super::{Cluster, Report, Staging, checkpoint_note};
+use super::{Cluster, PendingReport, Report, Staging, checkpoint_note};
 use crate::error::{Error, Result};
 use crate::formats::InputReader;
 use crate::input::{FileTracker, Frames, Listing, discover};
 use crate::options::{InputConfig, Options};
 use crate::progress::ProgressTracker;
 use crate::sources::{Kind, SetupContext};
+use crate::storage::Sharing;
+use crate::storage::bucket::Watch;
 use crate::util::thread_pool;
 
 /// What one process needs for a build, before it has looked at any input.
@@ -58,15 +60,25 @@ fn lock_and_run(
     progress: &ProgressTracker,
     cluster: Option<&dyn Cluster>,
 ) -> Result<Report> {
+    let has_query = given.hide_queries()?;
+    if has_query && cluster.is_some() {
+        return Err(Error::usage(
+            "a URL has a query, which may be a secret and so is not sent to the executors. Use an \
+             s3://, gs:// or az:// URL",
+        ));
+    }
+    let watch = Watch::start();
     given.check(kind.spec().options)?;
+    given.fetch_hub_tokenizer()?;
     given.use_stored_split_names();
     let input_reader =
         InputReader::new(InputConfig::new(&given, kind.spec().options)?, kind.spec().convention)?;
     let threads = thread_pool(given.threads, output)?;
-    let mut staging = Staging::new(output, progress)?;
+    let sharing = if cluster.is_some() { Sharing::Cluster } else { Sharing::OneMachine };
+    let mut staging = Staging::new(output, sharing, progress)?;
     let job = Job {
         memory: given.memory.unwrap_or_else(|| available_memory() / 2),
-        tracker: FileTracker::new(staging.output()),
+        tracker: FileTracker::new(staging.output(), watch.clone()),
         output: staging.output().into(),
         scratch: staging.scratch().into(),
         kind,
@@ -75,14 +87,19 @@ fn lock_and_run(
         input_reader,
         threads,
     };
-    match super::run(&job, &mut staging, progress, cluster) {
+    let result = super::run(&job, &mut staging, progress, cluster);
+    if result.is_err() && watch.check().is_ok() && staging.was_finished_by_another() {
+        return PendingReport::up_to_date(Vec::new()).into_report(staging, output);
+    }
+    match result {
         Ok(report) => report.into_report(staging, output),
         Err(_) if progress.check_cancelled().is_err() => Err(Error::Stopped),
         // An input that changes while it is read may look damaged. Report the change instead.
         Err(error @ (Error::Input { .. } | Error::Io { .. } | Error::Dataset(_))) => {
             Err(job.threads.install(|| job.tracker.check()).err().unwrap_or(error))
         }
-        Err(error) => Err(error),
+        // A failed request may have caused any other error.
+        Err(error) => watch.check().and(Err(error)),
     }
 }
 

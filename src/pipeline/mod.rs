@@ -54,7 +54,7 @@ fn run(
 ) -> Result<PendingReport> {
     // 1. List the inputs. Stop if no file's size or times have changed.
     let listing = job.list_inputs(progress)?;
-    let mut cache = CacheCheck::new(job, staging, &listing);
+    let mut cache = CacheCheck::new(job, staging, &listing)?;
     if let Some(report) = cache.check_listing(staging, progress)? {
         return Ok(report);
     }
@@ -78,7 +78,10 @@ fn compile(
     staging: &mut Staging,
     cluster: Option<&dyn Cluster>,
 ) -> Result<PendingReport> {
+    let claim = staging.claim(|| cache::claim_of(&context))?;
+    let context = Context { claim: claim.as_deref(), ..context };
     let folders = assemble::Folders::create(&context, staging)?;
+    let context = Context { rows_dir: &folders.rows, ..context };
     let mut notes = [&context.input_set.notes[..], context.vocab_notes].concat();
 
     // 3. Plan the pieces, and find those that an earlier build has finished.
@@ -97,6 +100,7 @@ fn compile(
         vocabularies::merge(&context, &*backend, &totals, scanned, &mut notes)?;
 
     // 6. Write the shards and, meanwhile, the tables.
+    context.check_claim()?;
     let tasks = write::tasks(&context, pieces, &totals, &write_plan, &checkpoint);
     let (written, tables) = join(
         || backend.write(&write_plan, &tasks),

@@ -3,17 +3,15 @@
 //! Views would treat such a column as an independent sequence, and so misalign it with the ids in
 //! every row.
 
-use std::path::Path;
-
-use shardc_reader::Shard;
 use shardc_reader::format::manifest::{Column, Manifest};
+use shardc_reader::{Part, Source};
 
 use crate::error::{Error, Result};
 use crate::util::{pluralize, quote_excerpt};
 
-/// Checks the shards in `folder`. `describe_lists` must already have filled in the manifest's
+/// Checks the shards at `source`. `describe_lists` must already have filled in the manifest's
 /// columns.
-pub(super) fn check(folder: &Path, manifest: &Manifest) -> Result<()> {
+pub(super) fn check(source: &Source, manifest: &Manifest) -> Result<()> {
     let columns = &manifest.columns;
     let Some(ids) = columns.iter().position(|column| column.mapped && column.is_ids()) else {
         return Ok(());
@@ -30,7 +28,7 @@ pub(super) fn check(folder: &Path, manifest: &Manifest) -> Result<()> {
         for split in &manifest.splits {
             let mut rows_before = 0;
             for file in &split.shards {
-                let shard = Shard::open(folder, file, columns)?;
+                let shard = source.shard(file, columns, &Part::Offsets)?;
                 for row in 0..file.rows {
                     let lengths = [shard.value_len(list, row)?, shard.value_len(ids, row)?];
                     if lengths[0] != lengths[1] {

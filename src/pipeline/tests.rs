@@ -121,7 +121,7 @@ fn plan_of(line_counts: &[usize]) -> Vec<plan::Piece> {
         kind: Kind::Toy,
         input_reader: InputReader::new(config, Kind::Toy.spec().convention).unwrap(),
         threads: crate::util::thread_pool(Some(1), &output).unwrap(),
-        tracker: FileTracker::new(&output),
+        tracker: FileTracker::new(&output, crate::storage::bucket::Watch::start()),
         memory: 1 << 30,
         scratch: folder.path().into(),
         given,

@@ -214,9 +214,14 @@ impl SourceInputs<'_> {
 pub(crate) type PartResult = Result<(Digest, SkippedFiles)>;
 
 /// Calls `read` for each part, up to the first that fails.
-fn until_failure(parts: &[Part], mut read: impl FnMut(&Part) -> PartResult) -> Vec<PartResult> {
+fn until_failure(
+    inputs: SourceInputs,
+    parts: &[Part],
+    mut read: impl FnMut(&Part) -> PartResult,
+) -> Vec<PartResult> {
     let mut results = Vec::new();
-    for part in parts {
+    let file_of = |part: &Part| (part.range.start == 0).then(|| &*inputs.all[part.input].path);
+    for part in crate::storage::reading_ahead(parts, file_of) {
         results.push(read(part));
         if results.last().is_some_and(Result::is_err) {
             break;

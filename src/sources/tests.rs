@@ -31,7 +31,7 @@ fn read(kind: Kind, name: &str, text: &str, given: Options) -> (Vec<String>, Row
             output: folder.path(),
             scratch: folder.path(),
             progress,
-            tracker: &FileTracker::new(folder.path()),
+            tracker: &FileTracker::new(folder.path(), crate::storage::bucket::Watch::start()),
 
             broadcast: None,
         };

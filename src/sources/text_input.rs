@@ -55,7 +55,7 @@ impl TextInput {
         };
         let mut splitter =
             BlockSplitter::new(self.framing, inputs.block_bytes(), &self.buffers, &mut emit);
-        let results = until_failure(parts, |part| {
+        let results = until_failure(inputs, parts, |part| {
             inputs.input_reader.read(&inputs.all[part.input], &part.range, &mut splitter, on_read)
         });
         // `emit` fails only to stop the reading, after the cause is recorded.

@@ -1,9 +1,13 @@
 //! What storage knows of a file: its kind, its size, and a version that tells when it has changed.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::Checksum;
+
+/// Longer than the tick of any file system's clock.
+const MAX_TAG_WAIT: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FileKind {
@@ -62,6 +66,18 @@ impl FileVersion {
     /// unchanged. `None` if the file was written too recently for that.
     pub fn tag(&self) -> Option<u64> {
         self.is_stable.then(|| self.file_id())
+    }
+
+    /// Returns the version tag of the local file at `path`, which has this version. If the file is
+    /// too new for one, waits for that.
+    pub fn await_tag(&self, path: &Path) -> Option<u64> {
+        let start = Instant::now();
+        let mut now = *self;
+        while !now.is_stable && now.hash == self.hash && start.elapsed() < MAX_TAG_WAIT {
+            std::thread::sleep(Duration::from_millis(5));
+            now = Self::at(path);
+        }
+        now.tag().filter(|_| now.hash == self.hash)
     }
 
     /// Returns a version tag that also changes if a link on `path` is pointed elsewhere.

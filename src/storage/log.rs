@@ -2,18 +2,20 @@
 //! builds.
 //!
 //! Each item is preceded by its length and checksum. A log is never synced: an item lost in a crash
-//! fails its checksum. Other machines may see none of a log until its writer is dropped.
+//! fails its checksum. Other machines may see none of a log until its writer is dropped and, in a
+//! bucket, until it is [published](work::publish).
 
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use shardc_reader::format::{Checksum, folder};
+use shardc_reader::format::Checksum;
 
+use super::{ReadAt, work};
 use crate::error::{IoContext, Result};
 use crate::util::lock;
 
@@ -37,7 +39,7 @@ pub(crate) struct LogPosition {
 #[derive(Debug)]
 pub(crate) struct LogReader {
     path: PathBuf,
-    file: File,
+    file: Arc<dyn ReadAt>,
     size: u64,
 }
 
@@ -59,7 +61,7 @@ pub(crate) fn corrupt() -> io::Error {
 
 impl LogWriter {
     pub fn create(path: PathBuf) -> Result<Self> {
-        Ok(Self { file: File::create_new(&path).io_context("write", &path)?, path, end: 0.into() })
+        Ok(Self { file: work::create(&path).io_context("write", &path)?, path, end: 0.into() })
     }
 
     pub fn path(&self) -> &Path {
@@ -98,8 +100,8 @@ impl LogPosition {
 
 impl LogReader {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = folder::open(path).io_context("read", path)?;
-        Ok(Self { size: file.metadata().io_context("read", path)?.len(), file, path: path.into() })
+        let file = work::open(path).io_context("read", path)?;
+        Ok(Self { size: file.size().io_context("read", path)?, file, path: path.into() })
     }
 
     pub fn read_bytes(&self, offset: u64) -> Result<Vec<u8>> {
@@ -142,7 +144,9 @@ pub(crate) mod absolute {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
     pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        std::path::absolute(path).as_deref().unwrap_or(path).as_os_str().serialize(serializer)
+        let absolute =
+            std::path::absolute(path).ok().filter(|_| !crate::storage::url::is_url(path));
+        absolute.as_deref().unwrap_or(path).as_os_str().serialize(serializer)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {

@@ -1,18 +1,24 @@
-//! The only module that touches files. Clippy refuses `std::fs` elsewhere: see `clippy.toml`.
+//! The only module that touches files or the network. Clippy refuses `std::fs` elsewhere: see `clippy.toml`.
 //!
-//! - A [`Storage`] lists and reads the user's files, and starts a [`Transaction`] that replaces an
-//!   output. [`local`] is the one implementation so far. The functions here pick the implementation
-//!   for a path, so an object store needs an implementation and a case in [`storage_of`].
+//! - A [`Storage`] lists and reads the user's files, and starts a [`Transaction`] that writes an
+//!   output. There are two: [`local`] and [`bucket`]. The functions here pick one by the path.
 //! - [`work`] and [`log`] write the files that a build keeps for itself, and the dataset until it
-//!   is committed. Those are always on a file system, in the folders that the transaction provides.
-//! - Finished datasets are opened by `shardc_reader`, which needs local files to map.
+//!   is committed, in the folders that the transaction provides.
+//! - [`dataset`] opens finished datasets. `shardc_reader` needs local files to map, so those at a
+//!   URL are fetched first. [`hub`] does the same for a tokenizer.
 
 #![allow(clippy::disallowed_methods)]
 
+pub(crate) mod bucket;
+pub(crate) mod dataset;
+pub(crate) mod hub;
 mod info;
 mod local;
 pub(crate) mod log;
 pub(crate) mod paths;
+mod read_at;
+mod replacement;
+pub(crate) mod url;
 pub(crate) mod work;
 
 use std::fmt::Debug;
@@ -25,7 +31,9 @@ use crate::error::Result;
 use crate::progress::ProgressTracker;
 
 pub(crate) use info::{FileInfo, FileKind, FileVersion};
-pub(crate) use local::{Replacement, is_stream, open_output_stream};
+pub(crate) use local::{is_stream, open_output_stream};
+pub(crate) use read_at::{Cursor, ReadAt};
+pub(crate) use replacement::Replacement;
 
 /// A place that holds inputs and datasets.
 trait Storage: Sync {
@@ -55,6 +63,7 @@ trait Storage: Sync {
     fn begin(
         &self,
         output: &Path,
+        sharing: Sharing,
         progress: &ProgressTracker,
         check: CheckOutput,
     ) -> Result<Box<dyn Transaction>>;
@@ -66,10 +75,11 @@ pub(crate) type Paths = Box<dyn Iterator<Item = io::Result<PathBuf>>>;
 /// empty. Fails if it holds anything that must not be replaced.
 pub(crate) type CheckOutput<'a> = &'a dyn Fn(&Path) -> Result<bool>;
 
-/// An open file that many threads can read at once.
-pub(crate) trait ReadAt: Debug + Send + Sync {
-    /// Reads some bytes at `offset`. Returns how many, which is 0 at the end of the file.
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+/// Which machines need a build's work files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    OneMachine,
+    Cluster,
 }
 
 /// A file or folder that [`walk`] found.
@@ -92,8 +102,13 @@ pub(crate) trait Transaction: Debug + Sync {
     /// Returns a folder for temporary files.
     fn scratch(&self) -> &Path;
 
-    /// Returns a folder whose contents outlive the transaction, and that no other build uses at the
-    /// same time. `None` if the storage cannot guarantee that.
+    /// Returns such a folder that is not in a bucket.
+    fn local_scratch(&self) -> &Path {
+        self.scratch()
+    }
+
+    /// Returns a folder whose contents outlive the transaction, and from which another build deletes
+    /// nothing unless it has finished the output. `None` if the storage cannot guarantee that.
     fn checkpoint_folder(&self) -> Option<&Path>;
 
     /// Gives `folder` the group and mode of the existing output, if possible.
@@ -113,8 +128,8 @@ pub(crate) trait Transaction: Debug + Sync {
     fn notes(&self) -> &[String];
 }
 
-fn storage_of(_path: &Path) -> &'static dyn Storage {
-    &local::Local
+fn storage_of(path: &Path) -> &'static dyn Storage {
+    if url::is_url(path) { &bucket::Buckets } else { &local::Local }
 }
 
 pub(crate) fn stat(path: &Path) -> io::Result<FileInfo> {
@@ -141,18 +156,34 @@ pub(crate) fn open(path: &Path) -> io::Result<Arc<dyn ReadAt>> {
     storage_of(path).open(path)
 }
 
+/// Returns `items` one by one. Meanwhile fetches the start of the next items' files, if those are
+/// at URLs, because a corpus of small objects would otherwise be read one request at a time.
+pub(crate) fn reading_ahead<'a, T>(
+    items: &'a [T],
+    file_of: impl Fn(&'a T) -> Option<&'a Path>,
+) -> impl Iterator<Item = &'a T> {
+    let mut later = items.iter();
+    items.iter().enumerate().map(move |(number, item)| {
+        let started = later.by_ref().take(if number == 0 { bucket::REQUESTS_AT_ONCE } else { 1 });
+        started.filter_map(&file_of).filter(|path| url::is_url(path)).for_each(bucket::read_ahead);
+        item
+    })
+}
+
 pub(crate) fn open_stream(path: &Path) -> io::Result<Box<dyn Read>> {
     storage_of(path).open_stream(path)
 }
 
 pub(crate) fn begin(
     output: &Path,
+    sharing: Sharing,
     progress: &ProgressTracker,
     check: CheckOutput,
 ) -> Result<Box<dyn Transaction>> {
-    paths::refuse_url(output)?;
+    let output = &url::hide_query(output)?;
+    paths::refuse_unknown_url(output)?;
     paths::refuse_dash(output)?;
-    storage_of(output).begin(output, progress, check)
+    storage_of(output).begin(output, sharing, progress, check)
 }
 
 pub(crate) fn exists(path: &Path) -> bool {

@@ -3,18 +3,30 @@
 use std::io;
 use std::path::{self, Component, Path, PathBuf};
 
+use super::url::is_url;
 use crate::error::{Error, IoContext, Result};
 
-/// Refuses a URL such as `s3://bucket/x` or `dbfs:/x`, unless there is a folder of that name.
-pub(crate) fn refuse_url(path: &Path) -> Result<()> {
+/// Refuses a URL such as `hdfs://host/x` or `dbfs:/x`, unless there is a folder of that name.
+pub(crate) fn refuse_unknown_url(path: &Path) -> Result<()> {
     let text = path.to_string_lossy();
     let is_scheme = |name: &str| name.len() > 1 && name.bytes().all(|b| b.is_ascii_alphanumeric());
     match text.split_once(":/") {
-        Some((scheme, _)) if is_scheme(scheme) && !Path::new(&format!("{scheme}:")).exists() => {
-            Err(Error::usage(format!(
-                "{text} is a URL, but shardc reads and writes only files. Mount the storage or \
-                 copy the files, and pass their path"
-            )))
+        _ if is_url(path) => Ok(()),
+        Some((scheme, rest)) if is_scheme(scheme) && !Path::new(&format!("{scheme}:")).exists() => {
+            let remedy = match scheme {
+                _ if is_url(format!("{scheme}://").as_ref()) => {
+                    "It needs two slashes after the colon. In Python, pass a str, since a Path drops one"
+                }
+                "hf" => "Only --tokenizer takes hf://. For other files, run `hf download` first",
+                _ => {
+                    "It reads s3://, gs://, az:// and https://. Mount any other storage or copy its \
+                     files, and pass their path"
+                }
+            };
+            // The rest may have a password or a signature.
+            let rest =
+                rest.split(['?', '@']).next().filter(|_| !rest.contains('@')).unwrap_or("/...");
+            Err(Error::usage(format!("shardc cannot use the URL {scheme}:/{rest}. {remedy}")))
         }
         _ => Ok(()),
     }
@@ -34,6 +46,9 @@ pub(crate) fn refuse_dash(path: &Path) -> Result<()> {
 
 /// Returns the canonical form of a path whose last parts may not exist yet.
 pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
+    if is_url(given) {
+        return super::real_path(given);
+    }
     let mut resolved = PathBuf::new();
     for part in path::absolute(given)?.components() {
         match part {
@@ -56,6 +71,9 @@ pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
 /// Returns the absolute path, without `..`. Does not follow links, because the name of an input
 /// should not depend on where they lead.
 pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
+    if is_url(path) {
+        return super::real_path(path).io_context("read", path);
+    }
     let mut clean = PathBuf::new();
     for part in path::absolute(path).io_context("read", path)?.components() {
         match part {
@@ -64,4 +82,9 @@ pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
         }
     }
     Ok(clean)
+}
+
+/// Returns `path` as seen from `folder`. An absolute path and a URL stay as they are.
+pub(crate) fn within(folder: &Path, path: &Path) -> PathBuf {
+    if is_url(path) { path.into() } else { folder.join(path) }
 }

@@ -3,6 +3,7 @@
 mod machine;
 mod memory;
 mod panics;
+mod per_process;
 mod sequencer;
 mod text;
 
@@ -11,6 +12,7 @@ pub(crate) use machine::{join, prefer_huge_pages, release_freed_memory};
 pub(crate) use memory::{Backlog, MAX_RECORD, Pool, lock, resize};
 pub(crate) use panics::catch_panic;
 pub use panics::silence_caught_panics;
+pub(crate) use per_process::PerProcess;
 pub(crate) use sequencer::{Sequencer, for_each_in_order, interleave};
 pub(crate) use text::{
     is_terminal_control, join_truncated, pluralize, quote_excerpt, repeat_flag, shell_quoted,

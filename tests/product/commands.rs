@@ -257,8 +257,9 @@ fn kaldi_prefixes_give_the_same_dataset() {
 #[test]
 fn a_url_is_not_taken_for_a_folder_unless_it_is_one() {
     let folder = Folder::with("in", "a\n");
-    folder.fails(2, "compile text in -o s3://bucket/out", &["s3://bucket/out is a URL", "Mount"]);
-    folder.fails(2, "compile text dbfs:/in/*.txt -o out", &["dbfs:/in/*.txt is a URL"]);
+    folder.fails(2, "compile text in -o hdfs://host/out", &["the URL hdfs://host/out", "Mount"]);
+    folder.fails(2, "compile text dbfs:/in/*.txt -o out", &["the URL dbfs:/in/*.txt"]);
+    folder.fails(2, "compile text in -o s3:/bucket/out", &["two slashes"]);
     folder.write("notes:/in", "a\n");
     folder.ok("compile text notes:/in -o notes:/out");
 }

@@ -305,11 +305,11 @@ fn only_the_files_that_an_engine_finished_are_rows() {
 }
 
 #[test]
-fn an_option_that_names_a_file_refuses_a_url() {
+fn an_option_that_names_a_file_refuses_an_unknown_url() {
     let folder = Folder::with("in", "a\n");
     for flag in ["--vocab", "--embeddings", "--tokenizer"] {
-        let output = folder.run(&format!("compile text in {flag} s3://b/f -o out"), b"");
-        assert!(String::from_utf8(output.stderr).unwrap().contains("is a URL"), "{flag}");
+        let output = folder.run(&format!("compile text in {flag} hdfs://b/f -o out"), b"");
+        assert!(String::from_utf8(output.stderr).unwrap().contains("cannot use the URL"), "{flag}");
     }
     folder.fails(
         2,

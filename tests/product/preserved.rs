@@ -179,7 +179,7 @@ fn no_output_replaces_a_file_unasked_or_lands_in_a_surprising_place() {
         "{both}"
     );
     for command in ["vocab out", "compile text in", "export out --view rows"] {
-        folder.fails(2, &format!("{command} -o s3://bucket/x"), &["is a URL"]);
+        folder.fails(2, &format!("{command} -o hdfs://host/x"), &["cannot use the URL"]);
     }
     for command in ["compile text in", "export out --view rows"] {
         folder.fails(2, &format!("{command} -o -"), &["standard output"]);

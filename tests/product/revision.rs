@@ -12,6 +12,7 @@ const PINNED: &[(&str, u64, &str)] = &[
     ("0.1.0", 4, "b448059c18818c6fea5ef686c849a35c83c4b9a66b7668588beb97a258c136c1"),
     ("0.1.0", 5, "40319972306a096a5e4d5feec79f0d59c09e5e5fd7fe8b2761dccf3a1232b8e4"),
     ("0.1.0", 6, "165777d439b32da6b6d42dbfc7cf484103ff86b7ef4b23a89b0920e2ffb5a202"),
+    ("0.1.0", 7, "9ae0f01f27a851615a5c08a88db35639343b9bf2c2e011b377cee10d8536358b"),
 ];
 
 const CALLS: [&str; 22] = [

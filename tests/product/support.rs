@@ -71,7 +71,7 @@ impl Folder {
     }
 
     fn configure(&self, mut command: Command, arguments: &str) -> Command {
-        command.args(arguments.split_whitespace()).current_dir(&self.0);
+        command.args(arguments.split_whitespace()).current_dir(&self.0).envs(NO_NETWORK);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -131,7 +131,12 @@ impl Folder {
     /// Runs a shell command line in this folder, with `shardc` defined as the binary under test.
     pub fn sh(&self, line: &str) -> Output {
         let script = format!("shardc() {{ \"$0\" \"$@\"; }}; {line}");
-        Command::new("sh").args(["-c", &script, PROGRAM]).current_dir(&self.0).output().unwrap()
+        Command::new("sh")
+            .args(["-c", &script, PROGRAM])
+            .current_dir(&self.0)
+            .envs(NO_NETWORK)
+            .output()
+            .unwrap()
     }
 
     /// Asserts that `compile` refuses `arguments`, which a shell parses. Returns the error message.
@@ -437,3 +442,7 @@ pub fn parquet_of_lists(columns: &[(&str, Vec<Vec<i64>>)]) -> Vec<u8> {
     writer.write(&batch).unwrap();
     writer.into_inner().unwrap()
 }
+
+/// Keeps a command that is given a URL on this machine.
+const NO_NETWORK: [(&str, &str); 2] =
+    [("AWS_ENDPOINT_URL", "http://127.0.0.1:9"), ("HF_ENDPOINT", "http://127.0.0.1:9")];

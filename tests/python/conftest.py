@@ -9,17 +9,23 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import uuid
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import bucket_server
 import numpy as np
 import pytest
+from buckets import Prefix, Proxy
 
 import shardc
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
+
+# Keeps a test that names a bucket without the `bucket` fixture on this machine.
+os.environ.update(bucket_server.environment(bucket_server.NOWHERE))
 
 
 def skip_missing(what):
@@ -168,6 +174,38 @@ def dataset(request, command, tmp_path_factory):
     out = folder / "out"
     columns = {split: head(command, out, "--split", split) for split in words}
     return Compiled(out, width, json.loads((out / "manifest.json").read_text()), words, columns)
+
+
+@pytest.fixture(scope="session")
+def endpoint(tmp_path_factory):
+    """The address of an S3 server on this machine."""
+    if not bucket_server.find_weed():
+        skip_missing("SeaweedFS")
+    with bucket_server.serve(tmp_path_factory.mktemp("seaweedfs")) as address:
+        yield address
+
+
+@pytest.fixture
+def bucket(endpoint, tmp_path, monkeypatch):
+    """An empty prefix on that server. shardc is given its address, and no other cloud's."""
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "SHARDC_")) or name.lower().endswith(
+            "proxy"
+        ):
+            monkeypatch.delenv(name)
+    folders = {name: tmp_path / name.lower() for name in ["HOME", "TMPDIR", "XDG_CACHE_HOME"]}
+    for name, value in (bucket_server.environment(endpoint) | folders).items():
+        monkeypatch.setenv(name, str(value))
+    folders["TMPDIR"].mkdir()
+    return Prefix(bucket_server.client(endpoint), uuid.uuid4().hex)
+
+
+@pytest.fixture
+def proxy(bucket, endpoint, monkeypatch):
+    """A proxy between shardc and that server."""
+    with Proxy(endpoint) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        yield server
 
 
 # Two executors, each a process, that listen on the loopback address alone.

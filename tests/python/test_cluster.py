@@ -7,14 +7,17 @@ import pickle
 import random
 import shutil
 import signal
+import tempfile
 import threading
 import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from buckets import at_urls, local_files
 from conftest import python, text
 from speech_files import corpus
 from test_recordio import chunk
@@ -302,3 +305,64 @@ def test_compile_needs_a_session_and_shardc_does_not_need_pyspark():
         shardc.spark.compile("text", "corpus", "out", "more")
     script = "import shardc, sys; print(shardc.spark.compile.__name__, 'pyspark' in sys.modules)"
     assert python(script).communicate()[0] == b"compile False\n"
+
+
+@pytest.mark.parametrize(
+    "name", ["text", "spilled", "chat", "labels", "speech", "lattice", "table"]
+)
+def test_a_bucket_stands_in_for_a_shared_disk(
+    spark, inputs, bucket, proxy, monkeypatch, tmp_path, name
+):
+    """Each task has a folder of its own, which goes with it. The driver's is hidden meanwhile."""
+    settings = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+
+    def isolate(work, nth):
+        before = os.getcwd(), dict(os.environ)
+        with tempfile.TemporaryDirectory(dir=tmp_path) as own:
+            os.environ.update(settings, TMPDIR=own, HOME=own, XDG_CACHE_HOME=own)
+            os.chdir(own)
+            try:
+                result = work()
+                return list(result) if isinstance(result, Iterator) else result
+            finally:
+                os.chdir(before[0])
+                os.environ.clear()
+                os.environ.update(before[1])
+
+    for task in ["_run", "_scatter", "_gather"]:
+        wrap_tasks(monkeypatch, task, isolate)
+    collect, driver = shardc.spark._collect, tmp_path / "tmpdir"
+
+    def collect_while_hidden(rdd):
+        driver.rename(tmp_path / "hidden")
+        try:
+            return collect(rdd)
+        finally:
+            (tmp_path / "hidden").rename(driver)
+
+    monkeypatch.setattr(shardc.spark, "_collect", collect_while_hidden)
+    kind, paths, options = CALLS[name]
+    options = {"shard_size": SHARD} | options
+    bucket.upload(inputs, "in")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", shardc.CompileWarning)
+        urls, remote_options = at_urls(paths, options, bucket.url("in"))
+        shardc.spark.compile(spark, kind, urls, bucket.url("out"), **remote_options)
+        monkeypatch.chdir(inputs)
+        shardc.compile(kind, paths, tmp_path / "local", **options)
+    assert bucket.files("out") == local_files(tmp_path / "local")
+
+
+def test_a_task_opens_only_its_own_inputs(spark, bucket, proxy, monkeypatch):
+    for n in range(12):
+        bucket.put(f"in/{n}.gz", gzip.compress(text(rows(n, 3000))))
+    settings = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    for task in ["_run", "_scatter", "_gather"]:
+        wrap_tasks(monkeypatch, task, lambda work, nth: os.environ.update(settings) or work())
+    shardc.spark.compile(spark, "text", bucket.url("in"), bucket.url("out"), shard_size=SHARD)
+    of_inputs = [request for request in proxy.requests if "/in/" in request.key]
+    assert len(of_inputs) <= 2 * 12 + 4
+    assert (
+        sum(request.is_listing and "in" in request.query.split("%2F") for request in proxy.requests)
+        < 5
+    )

@@ -56,6 +56,16 @@ def blocks_of_version_1(n, size, key):
     return [(example + below(at(key, 1), n)) % n for example in order]
 
 
+def shards(sizes, per_window, key):
+    starts = [sum(sizes[:shard]) for shard in range(len(sizes) + 1)]
+    slots, windows, order = permutation(len(sizes), at(key, 0)), -(-len(sizes) // per_window), []
+    for window in range(windows):
+        own = slots[window * len(sizes) // windows : (window + 1) * len(sizes) // windows]
+        examples = [example for shard in own for example in range(*starts[shard : shard + 2])]
+        order += [examples[place] for place in permutation(len(examples), at(key, 1, window))]
+    return order
+
+
 def buckets(order, lengths, bucket, run, runs, key):
     step = run * runs
     size, full, result = -(-bucket // step) * step, len(order) // step * step, []
@@ -102,6 +112,14 @@ def test_full_and_block_shuffles(numbered, n):
         assert order_of(view, **settings) == blocks(n, size, KEY)
         old = view.loader(7, **settings).state(0) | {"order_version": 1}
         assert order_of(view, resume=old) == blocks_of_version_1(n, size, KEY)
+
+
+@pytest.mark.parametrize("per_window", [1, 2, 3, 1000])
+def test_shard_shuffle(numbered, per_window):
+    manifest = json.loads((numbered.path / "manifest.json").read_text())
+    sizes = [shard["rows"] for shard in manifest["splits"]["train"]["shards"]]
+    settings = {"shuffle": "shard", "shards_per_window": per_window, **DRAWS}
+    assert order_of(numbered["train"].rows(), **settings) == shards(sizes, per_window, KEY)
 
 
 def test_buckets(numbered):

@@ -8,35 +8,44 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyNotImplementedError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use shardc::reader::{Batch, Data, Form, Ids, Value};
+use shardc::reader::{self, Batch, Data, Form, Ids, Part, Value};
 
 use crate::errors::{Failure, Result};
 use crate::spare_floats::{SpareFloats, is_large};
 use crate::split::Split;
 
-/// Returns a row of `split` as a dict. The arrays are views of the mapped file, or copies when a
-/// `DataLoader` is the caller.
+/// Returns a row of `split` as a dict. The arrays are views of the mapped file, or copies if the split
+/// is remote or a `DataLoader` is the caller.
 #[allow(unsafe_code)]
 pub fn row<'py>(split: &Bound<'py, Split>, row: usize) -> Result<Bound<'py, PyDict>> {
     let py = split.py();
     let inner = split.get();
-    let copies = crate::torch::wants_writable_rows(py)?;
+    // A view of a remote shard would keep that shard in the cache for as long as it lives.
+    let copies = inner.rows.is_remote() || crate::torch::wants_writable_rows(py)?;
+    let open = |copy: &reader::Split| copy.locate(row).map(|_| copy.clone());
+    let remote =
+        inner.rows.is_remote().then(|| py.detach(|| inner.rows.with_shards(&Part::Whole, open)));
+    let remote = remote.transpose()?;
     macro_rules! borrow_array {
         ($values:expr) => {{
             let values = ArrayView1::from($values);
-            let base = split.clone().into_any();
+            if copies {
+                PyArray1::from_array(py, &values).into_any()
+            } else {
+                let base = split.clone().into_any();
             // SAFETY: the values are borrowed from `inner.rows`, which never moves or drops a
             // mapping while it lives. `inner` is frozen inside `split`, and the array holds `split`
             // as its base. The array is made read-only before Python sees it, and NumPy does not
             // allow undoing that, because the base has no writable buffer.
             let array = unsafe { PyArray1::borrow_from_array(&values, base) };
             array.try_readwrite().map_err(PyErr::from)?.make_nonwriteable();
-            if copies { array.call_method0("copy")? } else { array.into_any() }
+                array.into_any()
+            }
         }};
     }
     let dict = PyDict::new(py);
     for stored in &inner.columns {
-        let value = match stored.value(&inner.rows, row)? {
+        let value = match stored.value(remote.as_ref().unwrap_or(&inner.rows), row)? {
             Value::Int(number) => number.into_bound_py_any(py)?,
             Value::Float(number) => number.into_bound_py_any(py)?,
             Value::Text(text) => text.into_bound_py_any(py)?,

@@ -41,6 +41,8 @@ pub const GRACE_PERIOD: Duration = Duration::from_secs(5);
 ///
 /// Bad input raises `InputError`, and each note of the build is a `CompileWarning`. After an error
 /// or Ctrl-C, `out` is unchanged. If another process is compiling into `out`, the call waits.
+///
+/// Any path may be an s3://, gs://, az:// or https:// URL. A dataset in a bucket is never replaced.
 #[pyfunction]
 #[pyo3(signature = (kind, inputs, out, *, quiet = false, **options))]
 pub fn compile(
@@ -108,7 +110,7 @@ pub fn emit_report(py: Python, report: Report, quiet: bool, level: u8) -> Result
         stderr.call_method1("write", (format!("{}\n", printable(remark)),))?;
     }
     warn(py, &report.notes, level)?;
-    Dataset::new(py, report.dataset, None)
+    Dataset::new(py, report.dataset)
 }
 
 /// Issues each of `notes` as a `CompileWarning`.

@@ -1,18 +1,21 @@
 //! Implements `shardc.Dataset`, `shardc.open` and `shardc.verify`.
 
-use std::path::{self, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use indicatif::HumanCount;
 use numpy::PyArray1;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyIterator, PyList, PyMapping, PyString, PyTuple};
-use shardc::program::thread_pool;
-use shardc::{Encoder, reader};
+use shardc::program::{open_at, parse_size, thread_pool};
+use shardc::{Cache, Encoder, reader};
 
 use crate::arguments::{IndexParser, path};
 use crate::errors::{ChangedError, Failure, Result};
 use crate::frames::is_frame;
+use crate::keywords::flag_value;
 use crate::split::Split;
 use crate::task::Task;
 use crate::vocab::Vocab;
@@ -25,7 +28,6 @@ const MAX_COPIED_LABELS: usize = 1000;
 /// state, so they form no reference cycle.
 pub struct SharedDataset {
     pub dataset: reader::Dataset,
-    root: Option<PathBuf>,
 }
 
 impl SharedDataset {
@@ -33,7 +35,7 @@ impl SharedDataset {
     /// given this one would silently read the other.
     pub fn unchanged_path(&self) -> Result<PathBuf> {
         let path = self.dataset.path();
-        if reader::Dataset::open(path)?.fingerprint() == self.dataset.fingerprint() {
+        if open_at(path, None, None)?.fingerprint() == self.dataset.fingerprint() {
             return Ok(path.into());
         }
         Err(Failure::new::<ChangedError>(format!(
@@ -61,23 +63,42 @@ pub struct Dataset {
     labels: OnceLock<Py<PyAny>>,
 }
 
-/// Opens the dataset in the folder `path`. This reads the manifest but no shard.
+/// Opens the dataset in the folder `path`, or at an s3://, gs://, az:// or https:// URL. This reads
+/// the manifest but no shard.
 ///
-/// `root` is the folder of the archives, if an `index_only` dataset or its archives have moved.
+/// root: the folder of the archives, if an `index_only` dataset or its archives have moved.
+/// cache: for a URL, the local folder that keeps the shards. All processes of a machine may share
+///     it. The default is ~/.cache/shardc.
+/// cache_size: the most that the cache holds, in bytes or as in "200GB". The default is 20 GB.
 #[pyfunction]
-#[pyo3(signature = (path, *, root = None))]
-pub fn open(path: &Bound<PyAny>, root: Option<&Bound<PyAny>>) -> Result<Dataset> {
+#[pyo3(signature = (path, *, root = None, cache = None, cache_size = None))]
+pub fn open(
+    path: &Bound<PyAny>,
+    root: Option<&Bound<PyAny>>,
+    cache: Option<&Bound<PyAny>>,
+    cache_size: Option<&Bound<PyAny>>,
+) -> Result<Dataset> {
     let folder =
         |given| self::path(given)?.ok_or_else(|| Failure::wrong_type("open takes a path", given));
     let py = path.py();
     let path = folder(path)?;
     let root = root.map(folder).transpose()?;
-    let root = root.map(path::absolute).transpose().map_err(PyErr::from)?;
-    let dataset = py.detach(|| match &root {
-        Some(root) => reader::Dataset::open_with_root(path, root),
-        None => reader::Dataset::open(path),
-    })?;
-    Dataset::new(py, dataset, root)
+    let mut cache = cache.map(folder).transpose()?.map_or_else(Cache::default, Cache::new);
+    if let Some(size) = cache_size {
+        let invalid =
+            |remedy| Failure::new::<PyValueError>(format!("cache_size is invalid: {remedy}"));
+        cache = cache
+            .size(parse_size(&flag_value("cache_size", size)?.to_string_lossy()).map_err(invalid)?);
+    }
+    let is_local = !path.to_string_lossy().contains("://");
+    let open = move || Ok(open_at(&path, root.as_deref(), Some(&cache))?);
+    Dataset::new(py, Task::run_inline_if(is_local, "opening", py, open)?)
+}
+
+/// Unmaps the shards of remote datasets that no read is using, so that a fork does not inherit them.
+#[pyfunction]
+pub fn _release_idle_shards() {
+    shardc::program::release_idle_shards();
 }
 
 /// Checks a `Dataset`, or the dataset at a path, for damage. Returns None if it is intact, and
@@ -90,7 +111,7 @@ pub fn open(path: &Bound<PyAny>, root: Option<&Bound<PyAny>>) -> Result<Dataset>
 pub fn verify(dataset: &Bound<PyAny>) -> Result<()> {
     let shared = match dataset.cast::<Dataset>() {
         Ok(opened) => opened.get().shared_dataset.clone(),
-        Err(_) if path(dataset)?.is_some() => open(dataset, None)?.shared_dataset,
+        Err(_) if path(dataset)?.is_some() => open(dataset, None, None, None)?.shared_dataset,
         Err(_) => return Err(Failure::wrong_type("verify takes a Dataset or a path", dataset)),
     };
     Task::new("verifying", None).run(dataset.py(), move |_| {
@@ -110,12 +131,15 @@ pub fn unchanged_path(value: &Bound<PyAny>) -> Result<Option<PathBuf>> {
 
 /// Unpickles a dataset. Saved pickles name this function, so it keeps its name and arguments.
 #[pyfunction]
+#[pyo3(signature = (path, fingerprint, root, cache = None, cache_size = None))]
 pub fn _reopen(
     path: &Bound<PyAny>,
     fingerprint: &str,
     root: Option<&Bound<PyAny>>,
+    cache: Option<&Bound<PyAny>>,
+    cache_size: Option<&Bound<PyAny>>,
 ) -> Result<Dataset> {
-    let data = open(path, root)?;
+    let data = open(path, root, cache, cache_size)?;
     if data.fingerprint() == fingerprint {
         Ok(data)
     } else {
@@ -128,11 +152,11 @@ pub fn _reopen(
 }
 
 impl Dataset {
-    pub fn new(py: Python, dataset: reader::Dataset, root: Option<PathBuf>) -> Result<Self> {
+    pub fn new(py: Python, dataset: reader::Dataset) -> Result<Self> {
         // Every array comes from a dataset, so import NumPy here. The `numpy` crate would panic if
         // its own import failed.
         py.import("numpy")?;
-        Ok(Self::from_shared(py, Arc::new(SharedDataset { dataset, root }))?)
+        Ok(Self::from_shared(py, Arc::new(SharedDataset { dataset }))?)
     }
 
     fn from_shared(py: Python, shared_dataset: Arc<SharedDataset>) -> PyResult<Self> {
@@ -161,7 +185,7 @@ impl Dataset {
         let encoder =
             Task::new("loading", None).run(py, move |_| match shared_dataset.dataset.vocab() {
                 Ok(_) => Ok(Encoder::new(&shared_dataset.dataset)?),
-                Err(_) => Err(Failure::new::<pyo3::exceptions::PyValueError>(
+                Err(_) => Err(Failure::new::<PyValueError>(
                     "the dataset has no vocabulary, so it cannot encode or decode text",
                 )),
             })?;
@@ -195,10 +219,15 @@ fn one_or_list<'py>(
 
 #[pymethods]
 impl Dataset {
-    /// The dataset's folder, as an absolute path.
+    /// The dataset's folder, as an absolute `Path`, or its URL, as a str.
     #[getter]
-    fn path(&self) -> &path::Path {
-        self.shared_dataset.dataset.path()
+    fn path<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let dataset = &self.shared_dataset.dataset;
+        match dataset.source().as_remote() {
+            // A `Path` would drop one of the two slashes.
+            Some(_) => dataset.path().as_os_str().into_bound_py_any(py),
+            None => dataset.path().into_bound_py_any(py),
+        }
     }
 
     /// The kind of input that the dataset was compiled from, such as "text", or "view" for an
@@ -343,7 +372,7 @@ impl Dataset {
     }
 
     fn __fspath__(&self) -> &std::ffi::OsStr {
-        self.path().as_os_str()
+        self.shared_dataset.dataset.path().as_os_str()
     }
 
     fn __contains__(&self, name: &Bound<PyAny>) -> PyResult<bool> {
@@ -379,8 +408,15 @@ impl Dataset {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let root = self.shared_dataset.root.as_ref().map(|root| root.as_os_str());
+        let dataset = &self.shared_dataset.dataset;
+        let (path, root) = (self.__fspath__(), dataset.root().map(|root| root.as_os_str()));
         let reopen = py.import("shardc._native")?.getattr("_reopen")?;
-        (reopen, (self.path().as_os_str(), self.fingerprint(), root)).into_pyobject(py)
+        match dataset.source().as_remote().and_then(|remote| remote.cache()) {
+            Some((cache, size)) => {
+                (reopen, (path, self.fingerprint(), root, cache.as_os_str(), size))
+                    .into_pyobject(py)
+            }
+            None => (reopen, (path, self.fingerprint(), root)).into_pyobject(py),
+        }
     }
 }

@@ -110,7 +110,14 @@ fn exception(py: Python, error: &shardc::Error) -> PyResult<PyErr> {
         Compiler::Output { path, .. } => os_error(errno("EEXIST")?, path),
         Compiler::Io { path, cause, .. }
         | Compiler::Dataset(reader::Error::Io { path, cause, .. }) => {
-            os_error(io::Error::raw_os_error(cause), path)
+            let number = match cause.kind() {
+                _ if cause.raw_os_error().is_some() => cause.raw_os_error(),
+                io::ErrorKind::NotFound => errno("ENOENT")?,
+                io::ErrorKind::PermissionDenied => errno("EACCES")?,
+                io::ErrorKind::TimedOut => errno("ETIMEDOUT")?,
+                _ => None,
+            };
+            os_error(number, path)
         }
         Compiler::Dataset(error) => match error {
             reader::Error::NotADataset { path, .. } => {
@@ -123,7 +130,9 @@ fn exception(py: Python, error: &shardc::Error) -> PyResult<PyErr> {
             reader::Error::NotFound { .. } => PyKeyError::new_err(message),
             reader::Error::OutOfRange { .. } => PyIndexError::new_err(message),
             reader::Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
-            reader::Error::TooManyShards { .. } => PyOSError::new_err(message),
+            reader::Error::TooManyShards { .. } | reader::Error::CacheFull { .. } => {
+                PyOSError::new_err(message)
+            }
             _ => Error::new_err(message),
         },
         _ => Error::new_err(message),

@@ -40,7 +40,7 @@ mod _native {
     use crate::{
         cluster::{_Executor, _compile_on},
         compile::compile,
-        dataset::{_reopen, Dataset, open, verify},
+        dataset::{_release_idle_shards, _reopen, Dataset, open, verify},
         export::export,
         loader::Loader,
         split::{Split, concat},

@@ -50,12 +50,13 @@ pub struct Settings {
 
 /// Parses the argument `shuffle`.
 pub fn parse_shuffle(value: &Bound<PyAny>) -> Result<Shuffle> {
-    const EXPECTED: &str = "shuffle must be True, False or \"block\"";
+    const EXPECTED: &str = "shuffle must be True, False, \"shard\" or \"block\"";
     if let Ok(on) = value.extract() {
         return Ok(if on { Shuffle::Full } else { Shuffle::None });
     }
     let name: &str = value.extract().map_err(|_| Failure::wrong_type(EXPECTED, value))?;
     match name {
+        "shard" => Ok(Shuffle::Shard),
         "block" => Ok(Shuffle::Block),
         _ => Err(Failure::new::<PyValueError>(format!("{EXPECTED}, not {name:?}"))),
     }

@@ -234,8 +234,10 @@ impl View {
     ///
     /// max_tokens: in place of `batch_size`, gives each batch as many examples as fit, so that their
     ///     number times the longest is at most this. A shuffled epoch then has a `bucket` of 65,536.
-    /// shuffle: True (the default), False, or "block", which keeps reads local for data that is
-    ///     larger than memory. A block has `block_size` examples, by default 1024.
+    /// shuffle: True, False, "shard" or "block". The default is True, or "shard" for a URL.
+    ///     "shard" mixes the examples of `shards_per_window` shards at a time, by default 4, and so
+    ///     reads each shard once. "block" mixes blocks of `block_size` examples, by default 1024.
+    ///     Both suit data that is larger than memory.
     /// seed, epoch: determine the order and the view's random choices. Both are 0 by default. For
     ///     another epoch, make another loader or call `set_epoch`.
     /// rank, world_size: each step has `batch_size` examples for each rank. A rank that would get
@@ -249,7 +251,7 @@ impl View {
     ///     shuffle, seed, epoch and bucket from the state.
     #[pyo3(signature = (
         batch_size = None, *, max_tokens = None, shuffle = None, seed = None, epoch = None, rank = None, world_size = None,
-        drop_last = false, bucket = None, block_size = None, resume = None
+        drop_last = false, bucket = None, block_size = None, shards_per_window = None, resume = None
     ))]
     #[allow(clippy::too_many_arguments)]
     fn loader(
@@ -264,6 +266,7 @@ impl View {
         drop_last: bool,
         bucket: Option<&Bound<PyAny>>,
         block_size: Option<i128>,
+        shards_per_window: Option<i128>,
         resume: Option<&Bound<PyAny>>,
     ) -> Result<Loader> {
         use reader::LoaderBuilder as Builder;
@@ -322,6 +325,8 @@ impl View {
         builder = given("epoch", epoch)?.fold(builder, Builder::epoch);
         builder = given("bucket", bucket)?.fold(builder, Builder::bucket);
         builder = given("block_size", block_size)?.fold(builder, Builder::block_size);
+        builder = given("shards_per_window", shards_per_window)?
+            .fold(builder, Builder::shards_per_window);
         builder = shuffle
             .map(crate::loader::parse_shuffle)
             .transpose()?

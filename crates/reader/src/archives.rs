@@ -15,6 +15,7 @@ use crate::format::lattice::{ARCHIVE, ARCHIVE_OFFSET, CHECKSUM, SIZE};
 use crate::format::manifest::Manifest;
 use crate::mapping::Mapping;
 use crate::once;
+use crate::source::Source;
 use crate::table::{Table, column_index};
 
 #[derive(Debug)]
@@ -37,17 +38,21 @@ struct Archive {
 
 impl Archives {
     /// Returns `None` if the dataset stores its records in its own shards.
-    pub fn new(folder: &Path, manifest: &Manifest, root: Option<PathBuf>) -> Result<Option<Self>> {
+    pub fn new(
+        source: &Source,
+        manifest: &Manifest,
+        root: Option<PathBuf>,
+    ) -> Result<Option<Self>> {
         let Some(relative_path) = &manifest.archive_folder else { return Ok(None) };
         let missing = || Error::not_found("table", ARCHIVE, manifest.tables.keys().map(|t| &t[..]));
         let entry = manifest.tables.get(ARCHIVE).ok_or_else(missing)?;
         let column = |name| column_index(&manifest.columns, name);
-        let root = root.unwrap_or_else(|| folder.join(relative_path));
+        let root = root.unwrap_or_else(|| source.path().join(relative_path));
         Ok(Some(Self {
             // Canonicalise, so that the path does not lead through the dataset's folder, which a
             // build may replace.
             root: root.canonicalize().unwrap_or(root),
-            table: Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file)),
+            table: Table::new(source, &entry.columns, std::slice::from_ref(&entry.file)),
             table_columns: [
                 column_index(&entry.columns, "term")?,
                 column_index(&entry.columns, SIZE)?,

@@ -9,6 +9,7 @@ use crate::Split;
 use crate::Vocab;
 use crate::archives::Archives;
 use crate::format::manifest::{FILE_NAME, LABEL, Manifest, VOCAB};
+use crate::source::Source;
 use crate::term_tables::TermTables;
 
 /// A compiled dataset: its splits, its vocabulary and its other tables.
@@ -24,7 +25,8 @@ use crate::term_tables::TermTables;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Dataset {
-    folder: PathBuf,
+    source: Source,
+    root: Option<PathBuf>,
     manifest: Arc<Manifest>,
     splits: Vec<Split>,
     tables: TermTables,
@@ -43,21 +45,38 @@ impl Dataset {
     }
 
     fn new(given: &Path, root: Option<&Path>) -> Result<Self> {
-        let manifest = Arc::new(Manifest::read(given)?);
+        let manifest = Manifest::read(given)?;
         // Files are opened later, when the process may have changed its working directory.
-        let absolute = |path| path::absolute(path).map_err(|error| Error::io(path, error));
-        let folder = absolute(given)?;
-        let root = root.map(absolute).transpose()?;
-        let damaged = |cause| Error::damaged(&given.join(FILE_NAME), cause);
-        let tables = TermTables::new(&folder, &manifest).map_err(damaged)?;
-        let archives = Archives::new(&folder, &manifest, root).map_err(damaged)?;
-        let splits = Split::all(&folder, &manifest, tables.clone(), archives).map_err(damaged)?;
-        Ok(Self { folder, manifest, splits, tables })
+        let folder = path::absolute(given).map_err(|error| Error::io(given, error))?;
+        Self::from_source(Source::local(folder), manifest, root)
     }
 
-    /// Returns the dataset's folder, as an absolute path.
+    #[doc(hidden)]
+    pub fn from_source(source: Source, manifest: Manifest, root: Option<&Path>) -> Result<Self> {
+        let manifest = Arc::new(manifest);
+        let absolute = |path| path::absolute(path).map_err(|error| Error::io(path, error));
+        let root = root.map(absolute).transpose()?;
+        let damaged = |cause| Error::damaged(&source.path().join(FILE_NAME), cause);
+        let tables = TermTables::new(&source, &manifest).map_err(damaged)?;
+        let archives = Archives::new(&source, &manifest, root.clone()).map_err(damaged)?;
+        let splits = Split::all(&source, &manifest, tables.clone(), archives).map_err(damaged)?;
+        Ok(Self { source, root, manifest, splits, tables })
+    }
+
+    /// Returns the dataset's folder, as an absolute path, or its URL.
     pub fn path(&self) -> &Path {
-        &self.folder
+        self.source.path()
+    }
+
+    #[doc(hidden)]
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// Returns the folder of the archives, if the dataset was opened with one.
+    #[doc(hidden)]
+    pub fn root(&self) -> Option<&Path> {
+        self.root.as_deref()
     }
 
     /// Returns the kind of input that the dataset was compiled from, such as `text`.

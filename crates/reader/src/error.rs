@@ -116,6 +116,22 @@ pub enum Error {
         /// The size of the refused allocation.
         bytes: usize,
     },
+    /// The cache of a remote dataset has no room for a file, because its other files are in use.
+    #[error(
+        "{}: this file needs {bytes} bytes, and the cache has no room for it: its limit is {limit} \
+         bytes, and its other files are in use. Raise cache_size, or read the examples with a \
+         loader and shuffle=\"shard\"",
+        path.display()
+    )]
+    #[non_exhaustive]
+    CacheFull {
+        /// The URL of the file.
+        path: PathBuf,
+        /// The size of the file.
+        bytes: u64,
+        /// The size of the cache.
+        limit: u64,
+    },
     /// One more mapping would take the process too near the system's limit.
     #[error(
         "{}: {limit} files are already mapped into memory, which is near the system's limit. \
@@ -164,7 +180,23 @@ impl Error {
         Self::OutOfRange { what, index: index as i128, len }
     }
 
-    pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
+    #[doc(hidden)]
+    pub fn cache_full(path: &Path, bytes: u64, limit: u64) -> Self {
+        Self::CacheFull { path: path.into(), bytes, limit }
+    }
+
+    #[doc(hidden)]
+    pub fn not_a_dataset(path: &Path, cause: &str) -> Self {
+        Self::NotADataset { path: path.into(), cause: cause.into() }
+    }
+
+    #[doc(hidden)]
+    pub fn replaced(path: &Path) -> Self {
+        Self::Replaced { path: path.into() }
+    }
+
+    #[doc(hidden)]
+    pub fn io(path: &Path, cause: io::Error) -> Self {
         Self::Io { path: path.into(), cause }
     }
 

@@ -42,9 +42,11 @@ mod loader;
 mod mapping;
 mod memory_limit;
 mod once;
+mod part;
 mod random;
 mod row_index;
 mod shard;
+mod source;
 mod split;
 mod table;
 mod term_tables;
@@ -63,6 +65,6 @@ pub use view::{View, mix};
 pub use vocab::Vocab;
 #[doc(hidden)]
 pub use {
-    batch::Form, batch::SOURCE_ROW, mapping::prefetch, memory_limit::available_memory,
-    shard::Shard, split::describe_lists,
+    batch::Form, batch::SOURCE_ROW, mapping::prefetch, memory_limit::available_memory, part::Part,
+    shard::Shard, source::FetchRequest, source::Remote, source::Source, split::describe_lists,
 };

@@ -31,6 +31,17 @@ impl RowIndex {
         self.starts[self.starts.len() - 1]
     }
 
+    /// Returns the first row of the run with this number, or the number of rows after the last run.
+    pub(crate) fn start(&self, number: usize) -> usize {
+        self.starts[number]
+    }
+
+    /// Returns the rows of the run with this number.
+    #[inline]
+    pub(crate) fn run(&self, number: usize) -> std::ops::Range<usize> {
+        self.starts[number]..self.starts[number + 1]
+    }
+
     /// Returns the run that holds `row`, and the row's index in that run.
     #[inline]
     pub(crate) fn find(&self, row: usize) -> Option<(usize, usize)> {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -31,14 +32,59 @@ impl Shard {
     pub fn open(folder: &Path, entry: &File, columns: &[Column]) -> Result<Self> {
         let path = folder.join(&entry.path);
         let is_entry = |file: &File| (&file.path, file.checksum) == (&entry.path, entry.checksum);
-        let (file, layout) = read_layout(&path, entry).map_err(|error| {
+        let file = folder::open(&path).map_err(|error| Error::open_failed(&path, error));
+        file.and_then(|file| Self::from_file(&file, path, entry, columns)).map_err(|error| {
             error.unless_replaced(folder, |now| now.files().any(|(file, _)| is_entry(file)))
-        })?;
+        })
+    }
+
+    /// Maps an open `file`. `path` is its name in errors.
+    pub fn from_file(
+        file: &fs::File,
+        path: PathBuf,
+        entry: &File,
+        columns: &[Column],
+    ) -> Result<Self> {
+        let layout = read_layout(file, &path, entry)?;
+        Self::new(Mapping::new(file, &path)?, layout, path, entry, columns)
+    }
+
+    /// Creates a shard of which only some `ranges` are known. `bytes` has their contents, in order.
+    /// All other bytes are zero, and so fail their checksums.
+    pub fn from_ranges(
+        (ranges, bytes): (&[Range<usize>], &[u8]),
+        layout: Layout,
+        path: PathBuf,
+        entry: &File,
+        columns: &[Column],
+    ) -> Result<Self> {
+        let mapping = Mapping::of_ranges(entry.bytes as usize, ranges, bytes, &path)?;
+        Self::new(mapping, layout, path, entry, columns)
+    }
+
+    /// Checks the `footer` of the file that `entry` describes, and parses its layout.
+    pub fn parse_footer(footer: &[u8], path: &Path, entry: &File) -> Result<Layout> {
+        let footer = Some(footer).filter(|footer| Checksum::of(footer) == entry.footer.checksum);
+        let json = footer.and_then(|footer| footer.get(entry.footer.layout_start..));
+        let json = json.and_then(|json| json.get(..entry.footer.layout_bytes));
+        json.and_then(|json| serde_json::from_slice(json).ok()).ok_or_else(|| footer_error(path))
+    }
+
+    fn new(
+        mapping: Mapping,
+        layout: Layout,
+        path: PathBuf,
+        entry: &File,
+        columns: &[Column],
+    ) -> Result<Self> {
         let rows = || layout.row_groups.iter().map(|group| group.rows);
         if rows().try_fold(0, usize::checked_add) != Some(entry.rows) {
             return Err(Error::damaged(&path, format!("it should have {} rows", entry.rows)));
         }
-        let file = Arc::new(CheckedFile::new(Mapping::new(&file, &path)?, &layout));
+        if entry.ids.is_some() && entry.ids != layout.count_ids(columns) {
+            return Err(Error::damaged(&path, "its number of ids does not match the manifest"));
+        }
+        let file = Arc::new(CheckedFile::new(mapping, &layout));
         let arrays = offsets_columns(columns).into_iter().enumerate().map(|(index, offsets)| {
             Array::for_column(&file, &layout, &columns[index], index, offsets).ok_or_else(|| {
                 let name = &columns[index].name;
@@ -174,23 +220,20 @@ impl Shard {
     }
 }
 
-/// Opens a file, checks its size and footer, and parses its layout. Reads the footer through the
+fn footer_error(path: &Path) -> Error {
+    Error::damaged(path, "its footer does not match the manifest")
+}
+
+/// Checks a file's size and footer, and parses its layout. Reads the footer through the
 /// descriptor, which for many shards is far cheaper than through the mapping.
-fn read_layout(path: &Path, entry: &File) -> Result<(fs::File, Layout)> {
-    let mut file = folder::open(path).map_err(|error| Error::open_failed(path, error))?;
+fn read_layout(mut file: &fs::File, path: &Path, entry: &File) -> Result<Layout> {
     let io = |error| Error::io(path, error);
     let size = file.metadata().map_err(io)?.len();
     if size != entry.bytes {
         return Err(Error::damaged(path, format!("it has {size} bytes, not {}", entry.bytes)));
     }
-    let mismatch = || Error::damaged(path, "its footer does not match the manifest");
-    let start = size.checked_sub(entry.footer.bytes as u64).ok_or_else(mismatch)?;
+    let start = size.checked_sub(entry.footer.bytes as u64).ok_or_else(|| footer_error(path))?;
     let mut footer = vec![0; entry.footer.bytes];
     file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(&mut footer)).map_err(io)?;
-    if Checksum::of(&footer) != entry.footer.checksum {
-        return Err(mismatch());
-    }
-    let json = footer.get(entry.footer.layout_start..).ok_or_else(mismatch)?;
-    let json = json.get(..entry.footer.layout_bytes).ok_or_else(mismatch)?;
-    Ok((file, serde_json::from_slice(json).map_err(|_| mismatch())?))
+    Shard::parse_footer(&footer, path, entry)
 }

@@ -1,14 +1,22 @@
 //! A sequence of rows stored in one or more Parquet files, each of which is mapped on first use.
 
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::Error;
 use crate::Result;
 use crate::Shard;
 use crate::Value;
 use crate::format::manifest::{self, File};
+use crate::once::get_or_init_racy;
+use crate::part::Part;
 use crate::row_index::RowIndex;
+use crate::source::{Source, retry_while_cache_is_full};
+
+/// The slots for open shards are allocated this many at a time, so that a copy of a table with
+/// thousands of shards is cheap.
+const SLOTS: usize = 64;
+
+type Slots = Box<[OnceLock<Arc<Shard>>; SLOTS]>;
 
 /// Returns the index of the mapped column `name`.
 pub(crate) fn column_index(columns: &[manifest::Column], name: &str) -> Result<usize> {
@@ -31,26 +39,43 @@ pub(crate) fn no_mapped_columns_error() -> Error {
 
 #[derive(Debug)]
 pub(crate) struct Table {
-    folder: PathBuf,
+    listed: Arc<ListedFiles>,
+    shards: Vec<OnceLock<Slots>>,
+    /// For a short-lived copy of a remote table, what it fetches of each shard.
+    part: Option<Part>,
+}
+
+#[derive(Debug)]
+struct ListedFiles {
+    source: Source,
     columns: Vec<manifest::Column>,
     files: Vec<File>,
-    shards: Vec<OnceLock<Shard>>,
     index: RowIndex,
 }
 
 impl Table {
-    pub(crate) fn new(folder: &Path, columns: &[manifest::Column], files: &[File]) -> Self {
-        Self {
-            folder: folder.into(),
+    pub(crate) fn new(source: &Source, columns: &[manifest::Column], files: &[File]) -> Self {
+        let listed = ListedFiles {
+            source: source.clone(),
             columns: columns.to_vec(),
             files: files.to_vec(),
-            shards: files.iter().map(|_| OnceLock::new()).collect(),
             index: RowIndex::new(files.iter().map(|file| file.rows)),
-        }
+        };
+        Self::unopened(listed.into(), None)
+    }
+
+    fn unopened(listed: Arc<ListedFiles>, part: Option<Part>) -> Self {
+        let shards = listed.files.chunks(SLOTS).map(|_| OnceLock::new()).collect();
+        Self { listed, shards, part }
+    }
+
+    /// Returns a copy that has opened no shard, and fetches only this `part` of each.
+    pub(crate) fn reopen(&self, part: &Part) -> Self {
+        Self::unopened(self.listed.clone(), Some(part.clone()))
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.index.rows()
+        self.listed.index.rows()
     }
 
     /// Returns the value at `row` of a mapped integer column.
@@ -74,31 +99,81 @@ impl Table {
     /// Returns the shard that holds `row`, and the row's index in that shard.
     #[inline]
     pub(crate) fn shard_of(&self, row: usize) -> Result<(&Shard, usize)> {
-        let out_of_range = || Error::out_of_range("row", row, self.len());
-        let (number, row) = self.index.find(row).ok_or_else(out_of_range)?;
+        let (number, row) = self.find(row)?;
         Ok((self.shard(number)?, row))
     }
 
+    /// Returns the number of the shard that holds `row`, and the row's index in that shard.
+    #[inline]
+    pub(crate) fn find(&self, row: usize) -> Result<(usize, usize)> {
+        self.listed.index.find(row).ok_or_else(|| Error::out_of_range("row", row, self.len()))
+    }
+
     pub(crate) fn files(&self) -> &[File] {
-        &self.files
+        &self.listed.files
+    }
+
+    #[inline]
+    fn opened(&self, number: usize) -> Option<&Arc<Shard>> {
+        self.shards[number / SLOTS].get()?[number % SLOTS].get()
     }
 
     /// Returns the shard of `files()[number]`.
     #[inline]
     pub(crate) fn shard(&self, number: usize) -> Result<&Shard> {
-        self.shards[number].get().map_or_else(|| self.open(number), Ok)
+        match self.opened(number) {
+            Some(shard) => Ok(shard),
+            None => self.open(number, self.part.as_ref().unwrap_or(&Part::Whole)),
+        }
     }
 
     pub(crate) fn first_shard(&self) -> Result<&Shard> {
-        let none =
-            || Error::damaged(&self.folder.join(manifest::FILE_NAME), "a split has no shard");
-        self.shards.first().ok_or_else(none)?.get().map_or_else(|| self.open(0), Ok)
+        if self.files().is_empty() {
+            let path = self.listed.source.path().join(manifest::FILE_NAME);
+            return Err(Error::damaged(&path, "a split has no shard"));
+        }
+        self.shard(0)
+    }
+
+    /// Opens all of a shard, unless it is open already.
+    pub(crate) fn open_whole(&self, number: usize) -> Result<()> {
+        self.opened(number).map_or_else(|| self.open(number, &Part::Whole).map(drop), |_| Ok(()))
+    }
+
+    /// Returns a shard of which at least the offsets can be read. Does not keep a remote one open.
+    pub(crate) fn offsets(&self, number: usize) -> Result<Arc<Shard>> {
+        let ListedFiles { source, columns, files, .. } = &*self.listed;
+        if source.as_remote().is_none() {
+            self.open_whole(number)?;
+        }
+        let fetch = || source.shard(&files[number], columns, &Part::Offsets);
+        self.opened(number).cloned().map_or_else(fetch, Ok)
+    }
+
+    /// Returns the size of the remote shards that this table has mapped from the cache.
+    pub(crate) fn cached_bytes(&self) -> u64 {
+        let is_whole = self.part.as_ref().is_none_or(|part| *part == Part::Whole);
+        let is_cached = is_whole && self.listed.source.as_remote().is_some();
+        let open = (0..self.files().len()).filter(|&at| is_cached && self.opened(at).is_some());
+        open.map(|number| self.files()[number].bytes).sum()
     }
 
     #[cold]
-    fn open(&self, number: usize) -> Result<&Shard> {
+    fn open(&self, number: usize, part: &Part) -> Result<&Shard> {
+        let ListedFiles { source, columns, files, .. } = &*self.listed;
+        let open = || source.shard(&files[number], columns, part);
         // Threads that race here each map the file, and all but one mapping are dropped.
-        let shard = Shard::open(&self.folder, &self.files[number], &self.columns)?;
-        Ok(self.shards[number].get_or_init(|| shard))
+        let shard = match self.part {
+            // The owner of a copy drops it before it waits for room in the cache.
+            Some(_) => open()?,
+            None => retry_while_cache_is_full(|| {
+                let shard = open();
+                let own = if shard.is_err() { self.cached_bytes() } else { 0 };
+                (shard, own)
+            })?,
+        };
+        let empty = || Box::new([const { OnceLock::new() }; SLOTS]);
+        let slots = get_or_init_racy(&self.shards[number / SLOTS], empty);
+        Ok(slots[number % SLOTS].get_or_init(|| shard))
     }
 }

@@ -1,7 +1,6 @@
 //! The tables that map the ids in a dataset's columns to terms.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use crate::Error;
@@ -9,12 +8,13 @@ use crate::Result;
 use crate::Vocab;
 use crate::format::lattice::ARCHIVE;
 use crate::format::manifest::{Manifest, VOCAB};
+use crate::source::Source;
 
 #[derive(Clone, Debug)]
 pub(crate) struct TermTables(BTreeMap<String, Arc<Vocab>>);
 
 impl TermTables {
-    pub fn new(folder: &Path, manifest: &Manifest) -> Result<Self> {
+    pub fn new(source: &Source, manifest: &Manifest) -> Result<Self> {
         let columns = &manifest.columns;
         let tables = manifest.tables.iter().filter(|&(name, table)| {
             name == VOCAB
@@ -22,7 +22,7 @@ impl TermTables {
                 || table.columns.iter().any(|column| column.name == "term")
         });
         let tables =
-            tables.map(|(name, table)| Ok((name.clone(), Arc::new(Vocab::new(folder, table)?))));
+            tables.map(|(name, table)| Ok((name.clone(), Arc::new(Vocab::new(source, table)?))));
         tables.collect::<Result<_>>().map(Self)
     }
 

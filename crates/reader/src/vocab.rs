@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
-use std::path::Path;
 use std::sync::OnceLock;
 
 use hashbrown::HashTable;
@@ -15,6 +14,7 @@ use crate::Shard;
 use crate::Value;
 use crate::array::{Array, Numbers};
 use crate::format::{Checksum, manifest};
+use crate::source::Source;
 use crate::table::{Table, column_index};
 
 /// The terms that ids stand for: words, classes or tags. Ids run from 0 without gaps.
@@ -78,8 +78,8 @@ impl<'a> Vectors<'a> {
 }
 
 impl Vocab {
-    pub(crate) fn new(folder: &Path, entry: &manifest::Table) -> Result<Self> {
-        let table = Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file));
+    pub(crate) fn new(source: &Source, entry: &manifest::Table) -> Result<Self> {
+        let table = Table::new(source, &entry.columns, std::slice::from_ref(&entry.file));
         let column = |name| column_index(&entry.columns, name);
         let size = |column: &manifest::Column| column.length().filter(|&size| size > 0);
         Ok(Self {

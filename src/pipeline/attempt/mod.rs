@@ -30,6 +30,7 @@ use super::context::Context;
 use crate::error::{IoContext, Result};
 use crate::parquet::PrefixHasher;
 use crate::storage::log::{LogPosition, LogReader, LogWriter, corrupt, from_bytes};
+use crate::storage::url::is_url;
 use crate::storage::work::create_unique_folder;
 use crate::storage::{self, work};
 use spill::Spill;
@@ -39,7 +40,7 @@ pub(crate) use layout::{
 };
 pub(crate) use summary::{ColumnStats, DeferredError, InputNotes, PieceSummary};
 
-const JOURNAL: &str = "journal";
+pub(super) const JOURNAL: &str = "journal";
 const LAYOUTS: &str = "layouts";
 pub(super) const WORDS: &str = "words";
 
@@ -79,7 +80,8 @@ pub(super) struct WrittenPiece {
     pub piece_key: u128,
     /// The write task's [key](super::write::WriteTask::key).
     pub task_key: u128,
-    /// The shards with their token counts. Paths are relative to the journal's folder.
+    /// The shards with their token counts. Paths are relative to the journal's folder or, if the
+    /// shards were uploaded, to the dataset's.
     pub shards: Vec<(File, Counts)>,
 }
 
@@ -98,9 +100,21 @@ impl AttemptDir {
         })
     }
 
+    /// Makes the files of an attempt in a bucket visible to other machines. The journal goes last,
+    /// since it refers to the others.
+    pub fn publish(&self) -> Result<()> {
+        work::publish(&self.folder, JOURNAL)
+    }
+
     /// Returns an unused name for the file of a shard's prefix.
     pub fn new_prefix_name(&self) -> String {
         format!("ids-{}.shard", self.prefix_count.fetch_add(1, Relaxed))
+    }
+}
+
+impl Drop for AttemptDir {
+    fn drop(&mut self) {
+        work::forget(&self.folder);
     }
 }
 
@@ -126,6 +140,9 @@ pub(super) fn has_finished_piece(folder: &Path) -> bool {
 /// Removes the shards in `folder` that no journal lists. They were half-written when a build ended,
 /// and would use up the space that the user has freed for the next one.
 pub(super) fn remove_unfinished_shards(folder: &Path) {
+    if is_url(folder) {
+        return;
+    }
     for path in find_journals(folder) {
         let (Ok(journal), Some(attempt)) = (LogReader::open(&path), path.parent()) else {
             continue;

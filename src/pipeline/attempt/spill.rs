@@ -5,6 +5,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
@@ -14,7 +15,7 @@ use shardc_reader::format::Checksum;
 use crate::columns::{ColumnBuffer, Values};
 use crate::error::{IoContext, Result};
 use crate::storage::log::corrupt;
-use crate::storage::work;
+use crate::storage::{ReadAt, work};
 use crate::util::Pool;
 
 /// The kernel serialises writes to one file, so threads use several.
@@ -50,7 +51,7 @@ pub(crate) struct Extent {
 /// Reads the spill files of one attempt, opening each on first use.
 struct SpillReader<'a> {
     folder: &'a Path,
-    files: [Option<File>; MAX_FILES],
+    files: [Option<Arc<dyn ReadAt>>; MAX_FILES],
 }
 
 fn file_path(folder: &Path, number: usize) -> PathBuf {

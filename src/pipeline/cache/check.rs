@@ -20,10 +20,11 @@ pub(in crate::pipeline) struct CacheCheck<'a> {
 }
 
 impl<'a> CacheCheck<'a> {
-    pub fn new(job: &'a Job, staging: &Staging, listing: &Listing) -> Self {
+    pub fn new(job: &'a Job, staging: &Staging, listing: &Listing) -> Result<Self> {
         let invocation = Invocation::new(job.kind, &job.given, &job.output, listing);
         let may_reuse = staging.is_occupied() && !job.given.force;
-        Self { job, invocation, cached: may_reuse.then(|| CachedDataset::open(&job.output)) }
+        let cached = may_reuse.then(|| CachedDataset::open(&job.output)).transpose()?;
+        Ok(Self { job, invocation, cached })
     }
 
     /// Returns a report if the arguments are those of the last build, and no file was touched.
@@ -62,6 +63,7 @@ impl<'a> CacheCheck<'a> {
         progress: &ProgressTracker,
     ) -> Result<Option<PendingReport>> {
         let Some(cached) = &mut self.cached else { return Ok(None) };
+        self.job.tracker.watch.check()?;
         if !cached.verify_files(stamp, staging, &self.job.threads, progress)? {
             return Ok(None);
         }

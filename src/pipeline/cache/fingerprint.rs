@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::input::{Digest, markers};
+use crate::error::Result;
+use crate::input::{Digest, Origin, markers};
 use crate::options::Options;
 use crate::pipeline::context::Context;
+use crate::pipeline::plan::{config_hash, hash_of};
 use crate::revision::{BUILDER, fingerprint_of};
 use crate::sources::Kind;
+use crate::storage::url::is_url;
 use crate::vocab::Imported;
 
 /// Everything but the inputs that determines a build's output.
@@ -43,7 +46,8 @@ impl Fingerprinter {
         // `cr_ends_line` reproduces the rows of the first release, whose saved states must still
         // resume. If it changes the rows, a state detects that from the split's row and token
         // counts.
-        let is_left_out = |name: &str| ["shard_size", "cr_ends_line"].contains(&name);
+        let is_left_out =
+            |name: &str| ["shard_size", "cr_ends_line", "tokenizer_source"].contains(&name);
         // `--parse-specials=false` gives the rows of the first release too.
         let is_unused = |name: &str, value: &Value| {
             value.is_null() || name == "parse_specials" && value == false
@@ -67,4 +71,23 @@ impl Fingerprinter {
         }
         format!("{:032x}", hasher.finish_128())
     }
+}
+
+/// Hashes all that determines a build's output, with the inputs' versions in place of their
+/// contents. Reads only the inputs that have no version, such as pipes.
+pub(in crate::pipeline) fn claim_of(context: &Context) -> Result<String> {
+    let mut inputs = Vec::new();
+    for (number, input) in context.inputs.iter().enumerate() {
+        let is_local_file = !input.is_copy() && !is_url(&input.path);
+        let tag =
+            if is_local_file { input.version.await_tag(&input.path) } else { input.version.tag() };
+        let version = tag.map_or_else(|| context.digest(number).map(|digest| digest.crc), Ok)?;
+        let Origin { class, has_success_marker, .. } = &input.origin;
+        let name = (&context.splits[input.split], input.name_with_member(), input.is_explicit);
+        inputs.push(hash_of(&(name, class, has_success_marker, input.size, version)));
+    }
+    context.job.tracker.watch.check()?;
+    let view = context.export_job().map(|export| export.fingerprint(""));
+    let all = (config_hash(context), view, context.splits, inputs, &context.input_set.unreadable);
+    Ok(format!("{:032x}", hash_of(&all)))
 }

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use shardc_reader::format::manifest::{self, Manifest, Table};
-use shardc_reader::{Error, Shard, Value};
+use shardc_reader::{Error, Part, Value};
 
 use crate::error::Result;
 use crate::input::Digest;
 use crate::parquet::{INPUTS, arrow_reader};
+use crate::storage::dataset;
 
 /// A row of the `inputs` table.
 #[derive(Debug, PartialEq, Eq)]
@@ -22,7 +23,7 @@ pub(super) fn read_inputs(folder: &Path, manifest: &Manifest) -> Result<Vec<Reco
     let missing_table =
         || Error::damaged(&folder.join(manifest::FILE_NAME), "it has no table of inputs");
     let Table { file, columns, .. } = manifest.tables.get(INPUTS).ok_or_else(missing_table)?;
-    let shard = Shard::open(folder, file, columns)?;
+    let shard = dataset::source(folder)?.shard(file, columns, &Part::Whole)?;
     let mut inputs = Vec::new();
     for group in 0..shard.layout().row_groups.len() {
         for batch in arrow_reader::read_batches(&shard, group, columns, arrow_reader::BATCH_ROWS)? {

@@ -14,14 +14,16 @@ use shardc_reader::format::manifest::{File, Manifest};
 
 use super::card;
 use super::context::Context;
-use super::output::Staging;
-use crate::error::Result;
+use super::output::{Staging, claim};
+use crate::error::{Error, Result};
 use crate::progress::{ProgressTracker, Stage};
 use crate::revision::BUILDER;
-use crate::storage;
+use crate::storage::url::is_url;
+use crate::storage::{self, dataset};
 
 pub(super) use check::CacheCheck;
 pub(crate) use fingerprint::Fingerprinter;
+pub(super) use fingerprint::claim_of;
 pub(crate) use stamp::{Invocation, Stamp};
 
 /// The dataset that is already in the output folder.
@@ -35,9 +37,17 @@ pub(crate) struct CachedDataset {
 }
 
 impl CachedDataset {
-    pub fn open(folder: &Path) -> Self {
-        let (manifest, damage) = match Manifest::read(folder) {
+    /// Fails only if a bucket cannot be read, which says nothing about its dataset.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let (manifest, damage) = match dataset::read_manifest(folder) {
             Ok(manifest) if manifest.is_altered => (None, manifest.verify_checksum(folder).err()),
+            Ok(manifest) if is_url(folder) => match claim::check_listed(folder, &manifest) {
+                Err(Error::Dataset(damage)) => (Some(manifest), Some(damage)),
+                listed => listed.map(|()| (Some(manifest), None))?,
+            },
+            Err(error @ shardc_reader::Error::Io { .. }) if is_url(folder) => {
+                return Err(error.into());
+            }
             Ok(manifest) => {
                 let damage = check_files(folder, &manifest).err();
                 (Some(manifest), damage)
@@ -49,7 +59,7 @@ impl CachedDataset {
         if let Some(manifest) = cached.intact_manifest() {
             cached.stamp = Stamp::read(folder, &manifest.fingerprint);
         }
-        cached
+        Ok(cached)
     }
 
     /// Returns the folder and manifest, even if other files are damaged.
@@ -104,6 +114,14 @@ impl CachedDataset {
         progress: &ProgressTracker,
     ) -> Result<bool> {
         let Some(manifest) = self.intact_manifest() else { return Ok(false) };
+        if is_url(&self.folder) {
+            // An object is stored whole or not at all, so the listing was check enough.
+            stamp.claim = self.stamp.claim.clone();
+            if stamp.claim.is_some() && stamp != self.stamp {
+                stamp.write(staging.scratch(), &self.folder);
+            }
+            return Ok(true);
+        }
         stamp.record_version_tags(&self.folder, manifest);
         let is_known = |number: usize| {
             stamp.files[number].is_some()

@@ -15,6 +15,7 @@ use crate::input::{FileTracker, Input, Listing};
 use crate::options::Options;
 use crate::revision::BUILDER;
 use crate::sources::Kind;
+use crate::storage::url::is_url;
 use crate::storage::{self, work};
 use crate::vocab;
 
@@ -33,7 +34,8 @@ impl Invocation {
     pub fn new(kind: Kind, given: &Options, output: &Path, listing: &Listing) -> Self {
         let mut hasher = twox_hash::XxHash3_64::new();
         let options = Options { threads: None, memory: None, force: false, ..given.clone() };
-        let current = std::env::current_dir().unwrap_or_default();
+        // A bucket is built from any folder of any machine.
+        let current = std::env::current_dir().ok().filter(|_| !is_url(output)).unwrap_or_default();
         (BUILDER, kind.name(), format!("{options:?}"), output, &current).hash(&mut hasher);
         let args_hash = hasher.finish();
 
@@ -83,6 +85,9 @@ impl Invocation {
 pub(crate) struct Stamp {
     /// The fingerprint of the dataset that the stamp describes.
     fingerprint: String,
+    /// In a bucket, the [claim](crate::pipeline::output::claim) of the builds that may write there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<String>,
     /// The invocation that produced the dataset.
     invocation: Option<StampedInvocation>,
     /// A version tag for each row of the `inputs` table.
@@ -105,6 +110,11 @@ impl Stamp {
     /// Creates a stamp that records no inputs, such as an export's.
     pub fn empty(fingerprint: &str) -> Self {
         Self { fingerprint: fingerprint.into(), ..Self::default() }
+    }
+
+    /// Creates the stamp of an unfinished dataset in a bucket.
+    pub fn claimed(claim: &str) -> Self {
+        Self { claim: Some(claim.into()), ..Self::default() }
     }
 
     /// Creates a build's stamp, still without the version tags of the dataset's own files.

@@ -1,11 +1,9 @@
 //! Writes the part of the dataset card that makes `label` a `ClassLabel` in Hugging Face
 //! `datasets`.
 
-use std::path::Path;
-
 use arrow_schema::{DataType, Field};
 use shardc_reader::format::manifest::{LABEL, Manifest};
-use shardc_reader::{Shard, Value as Cell};
+use shardc_reader::{Part, Source, Value as Cell};
 
 use crate::error::Result;
 use crate::parquet::arrow_reader;
@@ -13,7 +11,7 @@ use crate::util::is_terminal_control;
 
 /// Renders the YAML key `dataset_info`, which must list every column. Returns an empty string if
 /// the dataset has no classes, or has a column type that `datasets` cannot name.
-pub(super) fn front_matter(folder: &Path, manifest: &Manifest) -> Result<String> {
+pub(super) fn front_matter(source: &Source, manifest: &Manifest) -> Result<String> {
     let is_class = |name: &str| {
         let mut columns = manifest.columns.iter();
         columns.any(|c| c.name == name && c.ty.is_number() && c.table.as_deref() == Some(LABEL))
@@ -23,13 +21,14 @@ pub(super) fn front_matter(folder: &Path, manifest: &Manifest) -> Result<String>
     else {
         return Ok(String::new());
     };
-    let classes = Shard::open(folder, &table.file, &table.columns)?;
+    let classes = source.shard(&table.file, &table.columns, &Part::Whole)?;
     let term = table.columns.iter().take_while(|column| column.name != "term").count();
     let name = |id| Ok(if let Cell::Text(name) = classes.get(term, id)? { name } else { "" });
     let names = (0..table.file.rows).map(name).collect::<Result<Vec<_>>>()?;
 
-    let schema =
-        arrow_reader::open(&Shard::open(folder, shard, &manifest.columns)?)?.schema().clone();
+    let schema = arrow_reader::open(&*source.shard(shard, &manifest.columns, &Part::Footer)?)?
+        .schema()
+        .clone();
     let mut yaml = "dataset_info:\n  features:\n".to_owned();
     for field in schema.fields() {
         if field.name() == LABEL {

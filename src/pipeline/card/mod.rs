@@ -7,6 +7,7 @@ mod merge;
 use std::io;
 use std::path::Path;
 
+use shardc_reader::Source;
 use shardc_reader::format::manifest::{Column, Exported, Manifest, Split};
 
 use crate::error::{IoContext, Result};
@@ -27,10 +28,10 @@ pub(super) fn read(folder: &Path) -> Result<Vec<u8>> {
     }
 }
 
-/// Renders the card of the dataset in `folder`, keeping what the user added to the card `old`. The
+/// Renders the card of the dataset at `source`, keeping what the user added to the card `old`. The
 /// only user data that it quotes are the names of columns, classes and splits.
-pub(super) fn render(folder: &Path, manifest: &Manifest, old: &[u8]) -> Result<Vec<u8>> {
-    let features = features::front_matter(folder, manifest)?;
+pub(super) fn render(source: &Source, manifest: &Manifest, old: &[u8]) -> Result<Vec<u8>> {
+    let features = features::front_matter(source, manifest)?;
     let Manifest { kind, builder_version, format_version, fingerprint, .. } = manifest;
     // Hugging Face datasets refuses a split without rows.
     let splits = || manifest.splits.iter().filter(|split| split.counts.rows > 0);
@@ -48,7 +49,7 @@ pub(super) fn render(folder: &Path, manifest: &Manifest, old: &[u8]) -> Result<V
         ]
     });
     let sizes = markdown_table(["split", "rows", "tokens", "shards"], sizes);
-    let types = column_types(folder, manifest)?;
+    let types = column_types(source, manifest)?;
     let columns = markdown_table(
         ["column", "type", "ids of"],
         manifest.columns.iter().zip(types).map(column_row),

@@ -10,8 +10,9 @@ use shardc_reader::format::folder;
 use crate::error::Result;
 use crate::pipeline::attempt::{has_finished_piece, remove_unfinished_shards};
 use crate::storage::paths::resolve;
+use crate::storage::url::is_url;
 use crate::storage::work::create_unique_folder;
-use crate::storage::{self, FileKind, work};
+use crate::storage::{self, FileKind, bucket, work};
 
 const PREFIX: &str = "kept-";
 
@@ -33,9 +34,15 @@ fn has_prefix(folder: &Path, prefix: &str) -> bool {
     folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
+/// Creates a folder in the bucket of `output` for the journal of one piece, in which a build on
+/// another machine finds it.
+pub(crate) fn create_folder_in_bucket(output: &Path) -> Result<PathBuf> {
+    create_unique_folder(&output.join(bucket::WORK).join(format!("{PREFIX}shards")), "piece-")
+}
+
 impl CheckpointDirs {
-    /// Lists the checkpoint folders in `parent`. Call it with the lock held, or they may belong to
-    /// a running build.
+    /// Lists the checkpoint folders in `parent`. Without a lock, as in a bucket, they may belong to a
+    /// running build.
     pub(crate) fn find(parent: &Path) -> Self {
         let mut previous =
             Vec::from_iter(storage::children(parent).filter(|folder| has_prefix(folder, PREFIX)));
@@ -68,8 +75,17 @@ impl CheckpointDirs {
 
 /// Returns a note for the user if builds of `output` have left finished pieces.
 pub(crate) fn checkpoint_note(output: &Path) -> Option<String> {
-    let parent = folder::work_folder(&resolve(output).ok()?);
-    let folders = CheckpointDirs::find(&parent).previous.clone();
+    let output = resolve(output).ok()?;
+    match is_url(&output) {
+        true => {
+            bucket::work_folders(&output).iter().find_map(|parent| describe_checkpoints(parent))
+        }
+        false => describe_checkpoints(&folder::work_folder(&output)),
+    }
+}
+
+fn describe_checkpoints(parent: &Path) -> Option<String> {
+    let folders = CheckpointDirs::find(parent).previous.clone();
     folders.iter().any(|folder| has_finished_piece(folder)).then_some(())?;
     let files = folders.iter().flat_map(|folder| storage::list_tree(folder)).flatten();
     let files = files.filter(|(_, info)| info.kind == FileKind::File);

@@ -23,7 +23,7 @@ use crate::pipeline::{CacheCheck, CachedDataset, Staging};
 use crate::progress::Stage;
 use crate::storage::log::{LogPosition, LogReader, from_bytes};
 
-pub(crate) use dirs::{CheckpointDirs, checkpoint_note};
+pub(crate) use dirs::{CheckpointDirs, checkpoint_note, create_folder_in_bucket};
 
 #[derive(Default)]
 pub(super) struct Checkpoint {
@@ -60,6 +60,7 @@ impl Checkpoint {
             staging.checkpoints.discard();
         }
         let old = cache.cached.as_ref().and_then(CachedDataset::folder_and_manifest);
+        let old = old.filter(|_| context.claim.is_none());
         let checkpoint = Self::find(context, pieces, &staging.checkpoints.previous, old)?;
         // A checkpoint has a cost, and a single piece of the usual size is quickly done again.
         let is_worth_keeping = pieces.len() > 1
@@ -91,8 +92,10 @@ impl Checkpoint {
             let is_allowed = |path: &str| paths.contains(path);
             journals.push(JournalIndex::read(context, &folder.join(PIECES), &keys, is_allowed));
         }
+        // An uploaded shard has its final name, which is checked when it is reused.
+        let is_allowed = |path: &str| path.contains('/') == context.uploads_shards();
         for journal in checkpoint_dirs.iter().flat_map(|folder| find_journals(folder)) {
-            journals.push(JournalIndex::read(context, &journal, &keys, |path| !path.contains('/')));
+            journals.push(JournalIndex::read(context, &journal, &keys, is_allowed));
         }
 
         let touched =

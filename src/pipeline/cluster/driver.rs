@@ -1,6 +1,6 @@
 //! The driver side of a cluster build: divides each stage into tasks and joins their results.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,7 +15,8 @@ use crate::pipeline::write_plan::WritePlan;
 use crate::pipeline::{Job, plan};
 use crate::revision::BUILDER;
 use crate::storage::log::{LogPosition, LogWriter, from_bytes, to_bytes};
-use crate::storage::work::create_folder;
+use crate::storage::paths::within;
+use crate::storage::work::{self, create_folder};
 use crate::vocab::merge::{CountSpill, PartitionRange, ReducedRange};
 
 /// The approximate maximum input of one task. Each task has its own word counter, so small tasks
@@ -30,7 +31,7 @@ pub(crate) struct Driver<'a> {
 impl<'a> Driver<'a> {
     /// Writes the job file for the executors.
     pub(in crate::pipeline) fn new(cluster: &'a dyn Cluster, context: &Context) -> Result<Self> {
-        let Job { kind, output, scratch, .. } = context.job;
+        let Job { kind, given, output, scratch, .. } = context.job;
         create_folder(&scratch.join(FAILURES_DIR))?;
         let current = std::env::current_dir().unwrap_or_default();
         let index =
@@ -38,14 +39,17 @@ impl<'a> Driver<'a> {
         let job = ClusterJob {
             kind: kind.name().into(),
             keywords: cluster.keywords().into(),
-            folders: [&*current, output, scratch, context.attempts_dir].map(Into::into),
+            folders: [&*current, output, scratch, context.attempts_dir, context.rows_dir]
+                .map(Into::into),
+            claim: context.claim.map(String::from),
+            tokenizer_source: given.tokenizer_source.clone(),
             splits: context.splits.into(),
             inputs: context.inputs.into(),
             datasets: context
                 .input_set
                 .datasets
                 .iter()
-                .map(|dataset| current.join(dataset).into())
+                .map(|dataset| within(&current, dataset).into())
                 .collect(),
             index: index.transpose()?,
             config_hash: plan::config_hash(context),
@@ -58,6 +62,11 @@ impl<'a> Driver<'a> {
     /// Writes a value that many tasks need to a file beside the job file.
     fn broadcast(&self, name: &str, value: &impl Serialize) -> Result<LogPosition> {
         LogWriter::create(self.job.with_file_name(name))?.append(value)
+    }
+
+    /// Returns the job file, once the executors can read it and all else that the driver has written.
+    fn published_job(&self) -> Result<&Path> {
+        work::publish(self.job.parent().unwrap_or(&self.job), "job").map(|()| &*self.job)
     }
 
     /// Divides `items` into runs of similar size in bytes, each with the index of its first item.
@@ -86,7 +95,7 @@ impl<'a> Driver<'a> {
         tasks: impl Iterator<Item = BorrowedTask<'t>>,
     ) -> Result<Vec<R>> {
         self.deserialize_all(
-            self.cluster.map(&self.job, tasks.map(|task| to_bytes(&task)).collect())?,
+            self.cluster.map(self.published_job()?, tasks.map(|task| to_bytes(&task)).collect())?,
         )
     }
 
@@ -133,7 +142,7 @@ impl Backend for Driver<'_> {
             })
         };
         let tasks = count_spills.iter().enumerate().map(task).collect();
-        self.deserialize_all(self.cluster.shuffle(&self.job, tasks, count)?)
+        self.deserialize_all(self.cluster.shuffle(self.published_job()?, tasks, count)?)
     }
 
     fn write(&self, write_plan: &WritePlan, write_tasks: &[WriteTask]) -> Result<Vec<WriteOutput>> {

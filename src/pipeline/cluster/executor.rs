@@ -7,7 +7,7 @@ use super::{ClusterJob, FAILURES_DIR, OwnedTask, ScatterTask, TableShuffleBlock}
 use crate::error::{Error, Result};
 use crate::formats::InputReader;
 use crate::input::{FileTracker, InputSet};
-use crate::options::{InputConfig, from_keywords};
+use crate::options::{InputConfig, Tokenizer, from_keywords};
 use crate::pipeline::attempt::AttemptDir;
 use crate::pipeline::backend::{Backend, LocalBackend};
 use crate::pipeline::context::Context;
@@ -17,6 +17,7 @@ use crate::pipeline::{Job, plan};
 use crate::progress::Callbacks;
 use crate::revision::BUILDER;
 use crate::sources::{Kind, SetupContext};
+use crate::storage::bucket::Watch;
 use crate::storage::log::{LogReader, LogWriter, from_bytes, to_bytes};
 use crate::storage::work::create_unique_folder;
 use crate::storage::{self, work};
@@ -31,17 +32,39 @@ pub struct Executor {
     /// The path of the job file.
     path: PathBuf,
     attempts_dir: PathBuf,
+    rows_dir: PathBuf,
+    claim: Option<String>,
 }
 
 impl Executor {
     /// Opens the job file at `path`. `cores` is the number of cores available to a task.
     pub fn open(path: &Path, cores: usize) -> Result<Self> {
+        let watch = Watch::start();
+        Self::open_watched(path, cores, &watch)
+            .map_err(|error| watch.check().err().unwrap_or(error))
+    }
+
+    fn open_watched(path: &Path, cores: usize, watch: &Watch) -> Result<Self> {
         let stored = read_job(path)?;
-        let [current, output, scratch, attempts_dir] = stored.folders();
-        let ClusterJob { kind, keywords, splits, inputs, datasets, index, config_hash, .. } =
-            stored;
+        let [current, output, scratch, attempts_dir, rows_dir] = stored.folders();
+        let ClusterJob {
+            kind,
+            keywords,
+            splits,
+            inputs,
+            datasets,
+            index,
+            config_hash,
+            claim,
+            tokenizer_source,
+            ..
+        } = stored;
         let mut given = from_keywords(keywords).map_err(|_| mismatch_error("version of shardc"))?;
         given.rebase_paths(&current);
+        if let Some(name) = tokenizer_source {
+            given.tokenizer = Some(Tokenizer::File(name.into()));
+            given.fetch_hub_tokenizer()?;
+        }
         given.use_stored_split_names();
         let kind: Kind = kind.parse()?;
         let cores = given.threads.unwrap_or(cores).max(1);
@@ -56,7 +79,7 @@ impl Executor {
             memory: given
                 .memory
                 .unwrap_or_else(|| available_memory() / 2 / all_cores as u64 * cores as u64),
-            tracker: FileTracker::new(&output),
+            tracker: FileTracker::new(&output, watch.clone()),
             kind,
             given,
             output,
@@ -69,14 +92,14 @@ impl Executor {
             let setup = SetupContext {
                 scratch: &std::env::temp_dir(),
                 // Only the driver watches the files that are not inputs.
-                tracker: &FileTracker::new(&job.output),
-
+                tracker: &FileTracker::new(&job.output, watch.clone()),
                 broadcast: index.as_ref(),
                 ..job.setup_context(progress)
             };
             job.threads.install(|| resolve::open_source(&job, input_set, setup))
         })?;
-        let executor = Self { job, resolved, path: path.into(), attempts_dir };
+        watch.check()?;
+        let executor = Self { job, resolved, path: path.into(), attempts_dir, rows_dir, claim };
         if executor.with_context(|context| Ok(plan::config_hash(context)))? != config_hash {
             return Err(mismatch_error("vocabulary, tokenizer or input"));
         }
@@ -92,7 +115,7 @@ impl Executor {
             OwnedTask::Write(write_plan, write_tasks) => {
                 let backend = LocalBackend::new(context)?;
                 let write_outputs = backend.write(&write_plan.load()?, &write_tasks)?;
-                Ok(to_bytes(&write_outputs))
+                backend.attempt.publish().map(|()| to_bytes(&write_outputs))
             }
         })
     }
@@ -101,6 +124,7 @@ impl Executor {
     /// of its partition range.
     pub fn scatter(&self, task: &[u8]) -> Result<Vec<(usize, Vec<u8>)>> {
         let ScatterTask { table, number, count_spill, ranges } = from_bytes(task, &self.path)?;
+        self.job.tracker.watch.restart();
         let mut shuffle_blocks = Vec::new();
         for (range_index, partitions) in ranges.load::<Vec<PartitionRange>>()?.iter().enumerate() {
             let shuffle_block = count_spill.read_block(number, partitions)?;
@@ -116,10 +140,9 @@ impl Executor {
     pub fn gather(&self, shuffle_blocks: &[&[u8]]) -> Result<Vec<u8>> {
         let open = |bytes: &[u8]| from_bytes::<TableShuffleBlock>(bytes, &self.path);
         let (table, first) = open(shuffle_blocks.first().copied().unwrap_or_default())?;
-        let log =
-            LogWriter::create(create_unique_folder(&self.job.scratch, "reduced-")?.join("words"))?;
         let rest = shuffle_blocks[1..].iter().map(|bytes| Ok(open(bytes)?.1));
         let reduced = self.with_context(|context| {
+            let log = LogWriter::create(context.scratch.join("reduced"))?;
             let shuffle_blocks = [Ok(first)].into_iter().chain(rest);
             self.job.threads.install(|| merge::reduce(context.pruning(table), shuffle_blocks, &log))
         })?;
@@ -138,23 +161,40 @@ impl Executor {
         let attempt = AttemptDir::new(context)?;
         let scan_output = scan::scan(context, &attempt, scan_tasks, false)?;
         if scan_output.has_failed {
-            _ = work::create(&failures_dir.join(first.to_string()));
+            let marker = failures_dir.join(first.to_string());
+            _ = work::create(&marker).map(|_| work::publish(&marker, ""));
         }
-        Ok(scan_output)
+        attempt.publish().map(|()| scan_output)
     }
 
-    fn with_context<T>(&self, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-        Callbacks::default().with_progress(|progress| {
+    /// Runs a task with a scratch folder of its own, which other machines can read afterwards.
+    fn with_context<T>(&self, task: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
+        let watch = &self.job.tracker.watch;
+        watch.restart();
+        let scratch = &create_unique_folder(&self.job.scratch, "task-")?;
+        let result = Callbacks::default().with_progress(|progress| {
+            let Self { attempts_dir, rows_dir, .. } = self;
             let context = Context::new(&self.job, &self.resolved, progress);
-            work(&Context { attempts_dir: &self.attempts_dir, ..context })
-        })
+            task(&Context {
+                attempts_dir,
+                rows_dir,
+                scratch,
+                claim: self.claim.as_deref(),
+                ..context
+            })
+        });
+        let result =
+            watch.check().and(result).and_then(|done| work::publish(scratch, "").map(|()| done));
+        work::forget(scratch);
+        result
     }
 }
 
 fn read_job(path: &Path) -> Result<ClusterJob> {
     if !storage::exists(path) {
-        let message = "an executor cannot see this file, which the driver wrote. Put the output \
-             on a file system that every machine mounts at the same path";
+        let message = "an executor cannot see this file, which the driver wrote. Put the output in \
+             a bucket whose endpoint and credentials the executors have, or on a file system that \
+             every machine mounts at the same path";
         return Err(Error::output(path, message));
     }
     let items = LogReader::open(path)?;

@@ -1,4 +1,4 @@
-//! Runs a build's stages on a cluster whose machines share a file system.
+//! Runs a build's stages on a cluster whose machines share a file system or a bucket.
 //!
 //! The scheduler only moves opaque bytes. Any task may run twice, even concurrently: each attempt
 //! writes to its own folder, and the result that comes back names the one to use.
@@ -51,8 +51,11 @@ pub trait Cluster {
 struct ClusterJob {
     kind: String,
     keywords: Vec<(String, Keyword)>,
-    /// The driver's working, output, scratch and attempts folders.
-    folders: [OsString; 4],
+    /// The driver's working, output, scratch, attempts and rows folders.
+    folders: [OsString; 5],
+    claim: Option<String>,
+    /// The commit that the driver found for a tokenizer on the Hub.
+    tokenizer_source: Option<String>,
     splits: Vec<String>,
     inputs: Vec<Input>,
     datasets: Vec<OsString>,
@@ -86,7 +89,7 @@ struct ScatterTask {
 type TableShuffleBlock = (usize, ShuffleBlock);
 
 impl ClusterJob {
-    fn folders(&self) -> [PathBuf; 4] {
+    fn folders(&self) -> [PathBuf; 5] {
         self.folders.clone().map(PathBuf::from)
     }
 }

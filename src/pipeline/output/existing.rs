@@ -18,7 +18,9 @@ pub(crate) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
         let remedy = "Choose a new or empty folder for -o, or empty this one";
         Error::output(given, format!("{cause}, so shardc will not replace it. {remedy}"))
     };
-    if storage::is_file(output) {
+    if storage::url::is_url(output) {
+        return super::claim::is_occupied(output);
+    } else if storage::is_file(output) {
         return Err(refuse("it is a file"));
     } else if storage::is_vacant(output).io_context("list", given)? {
         return Ok(false);

@@ -1,5 +1,6 @@
 //! The commit step: completes a dataset with its card and manifest, and makes it the output.
 
+pub(super) mod claim;
 mod existing;
 
 use std::path::{Path, PathBuf};
@@ -11,8 +12,11 @@ use super::checkpoint::{CheckpointDirs, checkpoint_note};
 use super::{Stamp, card};
 use crate::error::{IoContext, Result};
 use crate::progress::ProgressTracker;
+use crate::storage::bucket::WORK;
+use crate::storage::dataset::{self, DiskCache};
+use crate::storage::url::is_url;
 use crate::storage::work::{create_unique_folder, write_file};
-use crate::storage::{self, Transaction};
+use crate::storage::{self, Sharing, Transaction};
 use existing::is_occupied;
 
 /// A locked output, with the checkpoints that earlier builds of it have left.
@@ -23,17 +27,50 @@ pub(crate) struct Staging {
     // The checkpoints must be dropped while the transaction still holds the lock.
     pub checkpoints: CheckpointDirs,
     transaction: Box<dyn Transaction>,
+    /// The claim on an output in a bucket, until the dataset is committed.
+    claim: Option<String>,
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        self.claim.iter().for_each(|own| claim::withdraw(self.transaction.output(), own));
+    }
 }
 
 impl Staging {
     /// Waits for other builds, cleans up after a killed one, and refuses an output that must not be
     /// replaced.
-    pub fn new(given_path: &Path, progress: &ProgressTracker) -> Result<Self> {
-        let transaction =
-            storage::begin(given_path, progress, &|output| is_occupied(output, given_path))?;
-        let checkpoints =
+    pub fn new(given_path: &Path, sharing: Sharing, progress: &ProgressTracker) -> Result<Self> {
+        let transaction = storage::begin(given_path, sharing, progress, &|output| {
+            is_occupied(output, given_path)
+        })?;
+        let mut checkpoints =
             transaction.checkpoint_folder().map(CheckpointDirs::find).unwrap_or_default();
-        Ok(Self { given_path: given_path.into(), checkpoints, transaction })
+        if is_url(given_path) && sharing == Sharing::OneMachine && checkpoints.previous.is_empty() {
+            // Another machine may have begun the build.
+            checkpoints = CheckpointDirs::find(&transaction.output().join(WORK));
+        }
+        Ok(Self { given_path: given_path.into(), checkpoints, transaction, claim: None })
+    }
+
+    /// Claims an output in a bucket, and returns the claim, which `compute` gives. A local output
+    /// is locked, and needs none.
+    pub fn claim(&mut self, compute: impl FnOnce() -> Result<String>) -> Result<Option<String>> {
+        if is_url(self.output()) {
+            let own = compute()?;
+            claim::take(self.output(), self.is_occupied(), &own)?;
+            self.claim = Some(own);
+        }
+        Ok(self.claim.clone())
+    }
+
+    /// Returns whether a build with the same claim has finished the dataset meanwhile. It then
+    /// deletes all work files in the bucket, which fails the builds that use them.
+    pub fn was_finished_by_another(&self) -> bool {
+        let Some(own) = self.claim.as_ref().filter(|_| !self.is_occupied()) else { return false };
+        let output = self.output();
+        claim::is_occupied(output).is_ok_and(|is_done| is_done)
+            && claim::take(output, true, own).is_ok()
     }
 
     /// Returns the canonical path of the output.
@@ -49,6 +86,11 @@ impl Staging {
     /// Returns the folder for temporary files.
     pub fn scratch(&self) -> &Path {
         self.transaction.scratch()
+    }
+
+    /// Returns a folder for temporary files that is on this machine.
+    pub fn local_scratch(&self) -> &Path {
+        self.transaction.local_scratch()
     }
 
     /// Creates the folder in which the dataset is written.
@@ -80,6 +122,18 @@ impl Staging {
         progress: &ProgressTracker,
     ) -> Result<()> {
         let dataset = self.transaction.dataset_folder();
+        if let Some(own) = &self.claim {
+            claim::check_listed(&dataset, manifest)?;
+            claim::renew(&dataset, own)?;
+            progress.check_cancelled()?;
+            stamp.claim = Some(own.clone());
+            stamp.write(self.scratch(), &dataset);
+            // The manifest makes the files a dataset.
+            write_metadata(&dataset, manifest, &card::read(&dataset)?)?;
+            self.claim = None;
+            self.checkpoints.discard();
+            return self.transaction.commit(&[], &|_| Ok(false));
+        }
         write_metadata(&dataset, manifest, &card::read(self.output())?)?;
         let splits = manifest.splits.iter().map(|split| &split.name[..]);
         // During a long build, someone may have cleared the work folder or put files in the output.
@@ -106,13 +160,14 @@ impl Staging {
             .extend(unfinished.map(|note| {
                 format!("a build with other inputs or options did not finish: {note}")
             }));
-        Ok((Dataset::open(self.output())?, notes))
+        Ok((dataset::open_with(self.output(), None, Some(DiskCache::default()))?, notes))
     }
 }
 
 /// Writes the manifest and the card, which keeps what the user has added to `old_card`.
 pub(super) fn write_metadata(dataset: &Path, manifest: &Manifest, old_card: &[u8]) -> Result<()> {
     let json = manifest.to_json().io_context("write", dataset)?;
-    write_file(&dataset.join(card::FILE_NAME), &card::render(dataset, manifest, old_card)?)?;
+    let card = card::render(&dataset::source(dataset)?, manifest, old_card)?;
+    write_file(&dataset.join(card::FILE_NAME), &card)?;
     write_file(&dataset.join(manifest::FILE_NAME), json.as_bytes())
 }

@@ -164,7 +164,7 @@ impl<'a> Generations<'a> {
             let generation_id =
                 GenerationId { attempt: self.attempt.folder.clone(), generation: number };
             let spill =
-                GenerationSpill::write(table, generation_id, &self.context.job.scratch, |push| {
+                GenerationSpill::write(table, generation_id, self.context.scratch, |push| {
                     counter.finish().words().for_each(push);
                     Ok(())
                 })?;

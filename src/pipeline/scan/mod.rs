@@ -56,6 +56,7 @@ pub(super) fn scan(
     let counters = context.threads.install(|| SharedCounters::new(context, attempt, bytes))?;
     let mut read = scanner::read(context, attempt, &fresh, &counters).into_iter();
     context.progress.check_cancelled()?;
+    context.job.tracker.watch.check()?;
 
     let mut scan_output = ScanOutput { count_spills, ..ScanOutput::default() };
     for entry in restored {

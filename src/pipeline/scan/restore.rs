@@ -142,7 +142,7 @@ impl WordLogIndex {
             count_spills.push(GenerationSpill::write(
                 table,
                 generation_id,
-                &context.job.scratch,
+                context.scratch,
                 |push| {
                     for &at in offsets {
                         for word in log.load::<LoggedWords>(at)?.words.iter() {

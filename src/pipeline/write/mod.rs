@@ -1,5 +1,6 @@
 //! The write stage: turns scanned pieces into shards, or reuses the shards of an earlier build.
 
+mod record;
 mod reuse;
 mod row_groups;
 mod shards;
@@ -14,9 +15,12 @@ use super::totals::{PieceOffsets, Totals};
 use super::write_plan::{IdMapping, WritePlan};
 use crate::error::Result;
 use crate::input::Digest;
+use crate::parquet::shard_path;
 use crate::pipeline::Checkpoint;
 use crate::progress::Stage;
 use crate::storage::log::LogPosition;
+
+pub(super) use record::write_journal;
 
 /// The number of pieces whose layouts are in memory at once.
 const PIECES_PER_CHUNK: usize = 256;
@@ -33,11 +37,15 @@ pub(super) struct WriteTask {
     layout: Option<LogPosition>,
     lines_before: u64,
     pub shards: Vec<(usize, u64)>,
+    /// The path of each shard in the dataset.
+    pub paths: Vec<String>,
+    /// The piece's entry in the journal of its scan.
+    scanned: LogPosition,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct WriteOutput {
-    /// The journal entry that lists the shards, which are in the journal's folder.
+    /// The journal entry that lists the shards, which are in the journal's folder or uploaded.
     pub entry: LogPosition,
     /// Whether the piece had to be scanned again to write the shards.
     pub was_rescanned: bool,
@@ -61,32 +69,47 @@ pub(super) fn tasks(
         words,
         unknown,
     ));
-    let task = |(piece, offsets): (Piece, &PieceOffsets)| {
-        let PieceOffsets { layout, lines_before, shards, tags } = offsets;
-        let tags = write_plan.encodings.iter().zip(tags).map(|(encoding, tags)| {
-            match &encoding.id_mapping {
-                IdMapping::Tags(ids) => Some(ids.subset(tags)),
-                _ => None,
+    let mut shard_counts = vec![0; context.splits.len()];
+    let task =
+        |((piece, offsets), (scanned, _)): ((Piece, &PieceOffsets), &(LogPosition, bool))| {
+            let PieceOffsets { layout, lines_before, shards, tags } = offsets;
+            let tags =
+                write_plan.encodings.iter().zip(tags).map(|(encoding, tags)| {
+                    match &encoding.id_mapping {
+                        IdMapping::Tags(ids) => Some(ids.subset(tags)),
+                        _ => None,
+                    }
+                });
+            let inputs: Vec<Digest> =
+                piece.parts.iter().map(|part| totals.digests[part.input]).collect();
+            let rows = Vec::from_iter(shards.iter().map(|(_, first_row)| first_row));
+            let key = plan::hash_of(&(
+                common,
+                piece.key,
+                inputs,
+                rows,
+                lines_before,
+                Vec::from_iter(tags),
+            ));
+            let layout = layout.clone();
+            let lines_before = *lines_before;
+            let paths = Vec::from_iter(shards.iter().map(|&(split, _)| {
+                shard_counts[split] += 1;
+                shard_path(&context.splits[split], shard_counts[split] - 1)
+            }));
+            let shards = shards.clone();
+            WriteTask {
+                piece,
+                key,
+                checkpoint: checkpoint.written.get(&key).cloned(),
+                layout,
+                lines_before,
+                shards,
+                paths,
+                scanned: scanned.clone(),
             }
-        });
-        let inputs: Vec<Digest> =
-            piece.parts.iter().map(|part| totals.digests[part.input]).collect();
-        let rows = Vec::from_iter(shards.iter().map(|(_, first_row)| first_row));
-        let key =
-            plan::hash_of(&(common, piece.key, inputs, rows, lines_before, Vec::from_iter(tags)));
-        let layout = layout.clone();
-        let lines_before = *lines_before;
-        let shards = shards.clone();
-        WriteTask {
-            piece,
-            key,
-            checkpoint: checkpoint.written.get(&key).cloned(),
-            layout,
-            lines_before,
-            shards,
-        }
-    };
-    pieces.into_iter().zip(&totals.pieces).map(task).collect()
+        };
+    pieces.into_iter().zip(&totals.pieces).zip(&totals.entries).map(task).collect()
 }
 
 /// Writes or reuses each task's shards in the attempt folder. Returns an output for each task.

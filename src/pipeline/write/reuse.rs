@@ -6,9 +6,9 @@ use crate::error::Result;
 use crate::pipeline::attempt::{AttemptDir, JournalEntry, WrittenPiece};
 use crate::pipeline::context::Context;
 use crate::storage::log::LogPosition;
-use crate::storage::work;
+use crate::storage::{bucket, work};
 
-/// Links the task's old shards into the attempt folder, and returns their new journal entry.
+/// Links the task's old shards into the attempt folder unless they are uploaded, and returns their new journal entry.
 /// Returns `None` if there are none or one is damaged. `number` is the task's index.
 pub(super) fn reuse_shards(
     context: &Context,
@@ -20,6 +20,16 @@ pub(super) fn reuse_shards(
     context.progress.advance(task.piece.bytes())?;
     let Ok(mut written) = WrittenPiece::load(checkpoint) else { return Ok(None) };
     for (shard, (file, _)) in written.shards.iter_mut().enumerate() {
+        if context.uploads_shards() {
+            // Whichever build uploaded an object of this name had the same claim.
+            let size = bucket::object_size(&context.rows_dir.join(&file.path));
+            if task.paths.get(shard) == Some(&file.path)
+                && size.is_ok_and(|size| size == file.bytes)
+            {
+                continue;
+            }
+            return Ok(None);
+        }
         let old = checkpoint.folder().join(&file.path);
         file.path = format!("old-{}", file_name(number, shard));
         let new = attempt.folder.join(&file.path);

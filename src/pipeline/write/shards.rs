@@ -3,6 +3,7 @@
 //! Threads take row groups in order. Each waits for its turn twice: to learn the group's offsets,
 //! and to append it. So a thread holds only one row group, however slow the disk is.
 
+use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -10,6 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use shardc_reader::format::manifest::{Counts, File};
 
 use super::WriteTask;
+use super::record::record_in_bucket;
 use super::row_groups::{RowGroupLoader, SpilledPiece};
 use crate::columns::ColumnBuffer;
 use crate::error::{IoContext, Result};
@@ -17,6 +19,7 @@ use crate::parquet::{Offsets, Prefix, ShardWriter};
 use crate::pipeline::attempt::{AttemptDir, JournalEntry, RowGroupLayout, WrittenPiece};
 use crate::pipeline::context::Context;
 use crate::storage::log::LogPosition;
+use crate::storage::url::is_url;
 use crate::util::{Sequencer, for_each_in_order, interleave, lock};
 
 pub(super) struct WriteJob<'a> {
@@ -77,7 +80,10 @@ pub(super) fn write(
         piece.spilled.layout.shards.iter().enumerate().map(move |(number, shard)| ShardState {
             piece,
             number,
-            name: file_name(job.number, number),
+            name: match context.uploads_shards() {
+                true => job.write_task.paths[number].clone(),
+                false => file_name(job.number, number),
+            },
             groups: &shard.groups,
             prefix: shard.prefix.as_ref(),
             offsets: Sequencer::new(loader.shard_schema.schema.initial_offsets()),
@@ -109,6 +115,11 @@ pub(super) fn write(
 }
 
 impl PieceWriter<'_> {
+    /// Returns the folder that the shards are written to.
+    fn folder(&self) -> &Path {
+        if self.context.uploads_shards() { self.context.rows_dir } else { &self.attempt.folder }
+    }
+
     /// Returns false if another thread has failed.
     fn write_group(
         &self,
@@ -118,7 +129,7 @@ impl PieceWriter<'_> {
     ) -> Result<bool> {
         let piece = shard.piece;
         let group = &shard.groups[number];
-        let folder = &self.attempt.folder;
+        let folder = self.folder();
         let schema = &self.loader.shard_schema.schema;
         let tokens = self.loader.load(&piece.spilled, shard.number, group, buffers)?;
         self.unread_groups.fetch_sub(1, Release);
@@ -152,9 +163,9 @@ impl PieceWriter<'_> {
     }
 
     /// Starts the shard's file. A prefix that another attempt wrote is copied, as that attempt's files
-    /// may be in use.
+    /// may be in use. So is any prefix of a shard that is uploaded.
     fn open(&self, shard: &ShardState) -> Result<ShardWriter> {
-        let (folder, schema) = (&self.attempt.folder, &self.loader.shard_schema.schema);
+        let (folder, schema) = (self.folder(), &self.loader.shard_schema.schema);
         let Some(prefix) = shard.prefix else {
             return ShardWriter::create(folder, &shard.name, schema);
         };
@@ -172,6 +183,11 @@ impl PieceWriter<'_> {
             // Frees the spill while the shard is still being flushed to disk.
             self.attempt.spill.truncate();
         }
+        if self.context.uploads_shards() {
+            // An object in the output must have the bytes that its claim stands for.
+            self.context.check_inputs_unchanged(&shard.piece.write_task.piece)?;
+            self.context.check_claim()?;
+        }
         let file = writer.finish()?;
         let mut shards = lock(&shard.piece.shards);
         shards[shard.number].0 = Some(file);
@@ -188,7 +204,13 @@ impl PieceWriter<'_> {
             task_key: piece.write_task.key,
             shards,
         };
-        *lock(&piece.entry) = Some(self.attempt.journal.append(&JournalEntry::Written(written))?);
+        let entry = self.attempt.journal.append(&JournalEntry::Written(written.clone()))?;
+        *lock(&piece.entry) = Some(entry);
+        let Context { attempts_dir, .. } = self.context;
+        if self.context.uploads_shards() && self.context.keeps_checkpoint() && !is_url(attempts_dir)
+        {
+            record_in_bucket(self.context, piece.write_task, written)?;
+        }
         self.context.check_inputs_unchanged(&piece.write_task.piece)
     }
 }

@@ -9,6 +9,7 @@ use super::locate::{Locator, canonical_path};
 use crate::error::{Error, Result};
 use crate::input::{Input, RecordError, common_folder, name_from_bytes};
 use crate::options::{Config, Sizes};
+use crate::storage::url::is_url;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Archives {
@@ -55,6 +56,7 @@ impl Archives {
         for (archive, path) in self.all.iter().zip(&self.canonical_paths) {
             let cause = match (archive.is_copy(), path.to_str()) {
                 (true, _) => "it is compressed, is a pipe, or is text with line ends other than LF",
+                _ if is_url(path) || is_url(output) => "it or the output is in a bucket",
                 (_, None) => "its path is not UTF-8",
                 _ => continue,
             };

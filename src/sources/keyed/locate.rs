@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::input::{FileTracker, Input, name_from_bytes};
 use crate::options::InputConfig;
+use crate::storage::paths::within;
 use crate::storage::{self, FileKind};
 use crate::util::quote_excerpt;
 
@@ -46,7 +47,7 @@ impl<'a> Locator<'a> {
         let suffixes = (0..parts.len()).map(|first| PathBuf::from_iter(&parts[first..]));
         let rooted = self.root.iter().flat_map(|root| suffixes.clone().map(|end| root.join(end)));
         let shown = if index.is_copy() { index.origin.display_name.as_ref() } else { &*index.path };
-        let beside = shown.parent().map(|folder| folder.join(path));
+        let beside = shown.parent().map(|folder| within(folder, path));
         let mut rooted = rooted.filter_map(file);
         let others = || beside.into_iter().chain([path.into()]).find_map(file);
         rooted.next().or_else(|| self.find_member(path, index)).or_else(others)
@@ -86,7 +87,7 @@ pub(crate) fn canonical_path(input: &Input) -> PathBuf {
         None => (input.origin.display_name.as_ref(), None),
     };
     let folder =
-        Path::new(".").join(path).parent().and_then(|folder| storage::real_path(folder).ok());
+        within(".".as_ref(), path).parent().and_then(|folder| storage::real_path(folder).ok());
     let mut canonical = folder.unwrap_or_default().join(path.file_name().unwrap_or_default());
     member.inspect(|member| canonical.as_mut_os_string().push(format!("::{member}")));
     canonical

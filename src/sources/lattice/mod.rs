@@ -177,7 +177,7 @@ impl Source for Lattices {
         on_read: OnRead,
         emit: Emit<'s, '_>,
     ) -> Vec<PartResult> {
-        until_failure(parts, |part| {
+        until_failure(inputs, parts, |part| {
             let Entries { format, records, keys, errors, digest, .. } =
                 &self.catalog.entries[part.input];
             let stream = Stream::binary(&inputs.all[part.input], format.name());

@@ -159,7 +159,7 @@ impl Source for Recordio {
     ) -> Vec<PartResult> {
         let mut blocks = BlockBuilder::new(self, inputs.block_bytes(), emit);
         let read = |part: &Part| Ok((blocks.read(inputs, part, on_read)?, SkippedFiles::default()));
-        let results = until_failure(parts, read);
+        let results = until_failure(inputs, parts, read);
         _ = blocks.flush();
         results
     }

@@ -182,7 +182,7 @@ impl Source for Speech {
         on_read: OnRead,
         emit: Emit<'s, '_>,
     ) -> Vec<PartResult> {
-        until_failure(parts, |Part { input, range }| {
+        until_failure(inputs, parts, |Part { input, range }| {
             let index = &self.corpus.indexes[*input];
             let all = self.corpus.utterances_of(*input);
             let [first, end] =

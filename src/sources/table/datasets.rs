@@ -2,16 +2,15 @@
 
 use std::path::PathBuf;
 
-use shardc_reader::Dataset;
-
 use crate::error::{Error, Result};
+use crate::storage::dataset;
 use crate::util::quote_excerpt;
 use crate::vocab::Tables;
 
 /// Fails if `tables` map an id to a different term than one of `datasets` does.
 pub(super) fn check_terms(datasets: &[PathBuf], tables: &Tables) -> Result<()> {
     for folder in datasets {
-        let dataset = Dataset::open(folder)?;
+        let dataset = dataset::open(folder)?;
         for name in dataset.table_names() {
             let (existing, Some(provided)) = (dataset.table(name)?, tables.get(name)) else {
                 continue;

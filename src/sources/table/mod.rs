@@ -87,7 +87,11 @@ impl TableSource {
         let files: Vec<_> = input_set.inputs.par_iter().map(look).collect();
         let (schemas, ranges): (Vec<_>, _) = files.into_iter().collect::<Result<_>>()?;
         let wanted = config.input.columns.as_deref();
-        let source = input_set.datasets.first().map(|folder| Manifest::read(folder)).transpose()?;
+        let source = input_set
+            .datasets
+            .first()
+            .map(|folder| crate::storage::dataset::read_manifest(folder))
+            .transpose()?;
         let export = source.filter(Manifest::holds_examples);
         // An export's passthrough fields are not part of its batches and may have nulls, so do not
         // map them.
@@ -317,6 +321,6 @@ impl Source for TableSource {
         on_read: OnRead,
         emit: Emit<'s, '_>,
     ) -> Vec<PartResult> {
-        until_failure(parts, |part| self.read_part(inputs, part, on_read, emit))
+        until_failure(inputs, parts, |part| self.read_part(inputs, part, on_read, emit))
     }
 }

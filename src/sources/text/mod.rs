@@ -85,7 +85,10 @@ impl TextSource {
             return whole_files::open(config, imported, input_set, setup);
         }
         let input_reader = setup.input_reader;
-        let is_columnar = input_set.inputs.iter().map(|input| input_reader.is_columnar(input));
+        let is_columnar = crate::storage::reading_ahead(&input_set.inputs, |input| {
+            input.is_explicit.then_some(&input.path)
+        })
+        .map(|input| input_reader.is_columnar(input));
         let is_columnar = is_columnar.collect::<Result<Vec<_>>>()?;
         let shape = has_labels.then(|| {
             LabelShape::detect(config, &imported.columns, &input_set.inputs, input_reader)
@@ -204,7 +207,9 @@ impl TextSource {
         let mut results = Vec::new();
         for run in parts.chunk_by(|a, b| self.is_columnar[a.input] == self.is_columnar[b.input]) {
             results.extend(if self.is_columnar[run[0].input] {
-                until_failure(run, |part| self.read_columnar(inputs, part, on_read, emit, to_batch))
+                until_failure(inputs, run, |part| {
+                    self.read_columnar(inputs, part, on_read, emit, to_batch)
+                })
             } else {
                 self.text_input.read(inputs, run, on_read, emit, parse)
             });

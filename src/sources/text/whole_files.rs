@@ -206,7 +206,7 @@ impl Source for WholeFiles {
             }));
         };
         let mut block = Block::default();
-        let results = until_failure(parts, |part| {
+        let results = until_failure(inputs, parts, |part| {
             let digest = block.add(&inputs.all[part.input], on_read)?;
             if block.bytes.len() >= inputs.block_bytes() {
                 flush(std::mem::take(&mut block));

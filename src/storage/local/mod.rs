@@ -6,7 +6,7 @@ mod transaction;
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -15,7 +15,8 @@ use shardc_reader::format::Checksum;
 use walkdir::WalkDir;
 
 use super::{
-    CheckOutput, Entry, FileInfo, FileKind, FileVersion, Paths, ReadAt, Storage, Transaction,
+    CheckOutput, Entry, FileInfo, FileKind, FileVersion, Paths, ReadAt, Sharing, Storage,
+    Transaction,
 };
 use crate::error::{IoContext, Result};
 use crate::progress::ProgressTracker;
@@ -90,16 +91,11 @@ impl Storage for Local {
     fn begin(
         &self,
         output: &Path,
+        _: Sharing,
         progress: &ProgressTracker,
         check: CheckOutput,
     ) -> Result<Box<dyn Transaction>> {
         Ok(Box::new(transaction::LocalTransaction::begin(output, progress, check)?))
-    }
-}
-
-impl ReadAt for File {
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        FileExt::read_at(self, buffer, offset)
     }
 }
 

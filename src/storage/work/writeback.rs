@@ -11,7 +11,7 @@ const INTERVAL: usize = 4 << 20;
 
 /// A thread that repeatedly syncs a file as it grows. No thread is started for a small file.
 #[derive(Debug, Default)]
-pub(super) struct Writeback {
+pub(crate) struct Writeback {
     thread: Option<(SyncSender<()>, JoinHandle<io::Result<()>>)>,
     /// The file's size at the last request.
     requested: usize,

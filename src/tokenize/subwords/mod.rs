@@ -89,7 +89,7 @@ impl SubwordTokenizer {
         let damaged =
             |cause| shardc_reader::Error::damaged(&dataset.path().join(&stored.path), cause);
         let parse_specials = parse_specials.unwrap_or(dataset.manifest().has_parsed_specials());
-        Ok(Some(Self::new(stored.read(dataset.path())?, parse_specials).map_err(damaged)?))
+        Ok(Some(Self::new(dataset.source().tokenizer(stored)?, parse_specials).map_err(damaged)?))
     }
 
     /// Loads a tokenizer.json. With `parse_specials`, a special token that appears in a text gets

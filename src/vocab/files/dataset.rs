@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use shardc_reader::format::manifest::VOCAB;
-use shardc_reader::{Dataset, Shard, Vocab};
+use shardc_reader::{Dataset, Part, Vocab};
 
 use crate::columns::GROUP_VALUES;
 use crate::error::Result;
@@ -15,7 +15,7 @@ use crate::vocab::tree::{ListedPaths, TreePaths};
 use crate::vocab::vectors::Vectors;
 
 pub(super) fn read(path: &Path, given: &Options, scratch: &Path) -> Result<Imported> {
-    let dataset = Dataset::open(path)?;
+    let dataset = crate::storage::dataset::open(path)?;
     dataset.manifest().verify_checksum(path)?;
     let mut tables = Tables::new();
     for name in dataset.table_names() {
@@ -39,7 +39,10 @@ pub(super) fn read(path: &Path, given: &Options, scratch: &Path) -> Result<Impor
 pub(super) fn checked_table<'a>(dataset: &'a Dataset, name: &str) -> Result<&'a Vocab> {
     let vocab = dataset.table(name)?;
     let table = &dataset.manifest().tables[name];
-    Shard::open(dataset.path(), &table.file, &table.columns)?.check(&table.file, &table.columns)?;
+    dataset
+        .source()
+        .shard(&table.file, &table.columns, &Part::Whole)?
+        .check(&table.file, &table.columns)?;
     Ok(vocab)
 }
 

@@ -12,7 +12,9 @@ use super::{paddle, syntaxnet, word_list};
 use crate::error::{Error, Result};
 use crate::options::SPECIALS;
 use crate::storage;
-use crate::storage::paths::refuse_url;
+use crate::storage::bucket::Watch;
+use crate::storage::paths::refuse_unknown_url;
+use crate::storage::url::hide_query;
 use crate::tokenize::is_python2_space;
 use crate::util::{quote_excerpt, shell_quoted};
 
@@ -59,7 +61,9 @@ pub fn save(
     may_replace: bool,
 ) -> Result<Vec<String>> {
     let vocab = checked_table(dataset, VOCAB)?;
-    refuse_url(path)?;
+    let path = &hide_query(path)?;
+    refuse_unknown_url(path)?;
+    let watch = Watch::start();
     let mut saver = Saver::new(dataset, may_replace);
     let mut words = WordFileWriter { saver: &mut saver, vocab };
     let note = match format {
@@ -67,6 +71,7 @@ pub fn save(
         VocabFormat::Paddle => words.write_paddle(path)?,
         VocabFormat::Syntaxnet => syntaxnet::write(&mut saver, vocab, path)?,
     };
+    watch.check()?;
     saver.finish()?;
     let reuse_note = match dataset.manifest().tokenizer() {
         Some(_) => Some(

@@ -37,9 +37,8 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
     let path = within.iter().find(|file| storage::is_file(file)).map_or(path, |file| file);
     let fail = |cause: &str| {
         let message = format!(
-            "{cause}. Set --tokenizer to a model's {FILE_NAME}. To download one from the Hugging \
-             Face Hub, run `hf download MODEL {FILE_NAME} tokenizer_config.json --local-dir \
-             FOLDER`. Chats also need the model's chat_template.jinja, if it has one"
+            "{cause}. Set --tokenizer to a model's folder or its {FILE_NAME}, or to hf://ORG/NAME for \
+             a model on the Hugging Face Hub"
         );
         Error::input(path.display(), message)
     };

@@ -2,18 +2,17 @@
 //!
 //! The file starts with a [`Boundary`] for each partition, and one for the end of the file.
 
-use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::Checksum;
 
 use crate::error::{IoContext, Result};
 use crate::storage::log::{absolute, corrupt};
-use crate::storage::work;
+use crate::storage::{ReadAt, work};
 use crate::vocab::packed::{PackedWords, Word};
 
 const PARTITIONS: usize = 4096;
@@ -86,13 +85,13 @@ impl CountSpill {
     /// Reads and verifies the words in a partition range. `number` is this spill's index among its
     /// table's spills.
     pub fn read_block(&self, number: usize, range: &PartitionRange) -> Result<ShuffleBlock> {
-        let read = |file: File| {
+        let read = |file: Arc<dyn ReadAt>| {
             let mut bounds = vec![Boundary::default(); range.len() + 1];
             let at = (range.start * size_of::<Boundary>()) as u64;
             file.read_exact_at(bytemuck::cast_slice_mut(&mut bounds), at)?;
             let [before, start, _] = bounds[0];
             let [after, end, _] = bounds[range.len()];
-            if !bounds.is_sorted_by_key(|bound| bound[1]) || end > file.metadata()?.len() {
+            if !bounds.is_sorted_by_key(|bound| bound[1]) || end > file.size()? {
                 return Err(corrupt());
             }
             let mut words = PackedWords(vec![0; (end - start) as usize]);
@@ -112,7 +111,8 @@ impl CountSpill {
 
     fn read_header(&self) -> Result<Vec<Boundary>> {
         let mut bounds = vec![Boundary::default(); PARTITIONS + 1];
-        let read = |file: File| file.read_exact_at(bytemuck::cast_slice_mut(&mut bounds), 0);
+        let read =
+            |file: Arc<dyn ReadAt>| file.read_exact_at(bytemuck::cast_slice_mut(&mut bounds), 0);
         work::open(&self.path).and_then(read).io_context("read", &self.path).map(|()| bounds)
     }
 }

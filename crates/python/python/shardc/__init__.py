@@ -8,6 +8,8 @@ A `Dataset` has splits and a `Vocab`. A `Split` gives access to rows, a `View` c
 from the rows, and a `Loader` shuffles the examples and divides them among ranks.
 """
 
+import os
+
 from shardc import spark
 from shardc._native import (
     Dataset,
@@ -16,6 +18,7 @@ from shardc._native import (
     View,
     Vocab,
     __version__,
+    _release_idle_shards,
     compile,
     concat,
     export,
@@ -44,6 +47,8 @@ __all__ = [
     "spark",
     "verify",
 ]
+
+os.register_at_fork(before=_release_idle_shards)
 
 
 class Error(Exception):

@@ -159,10 +159,23 @@ def export(
     quiet: bool = False,
 ) -> Dataset: ...
 def verify(dataset: _Path) -> None: ...
-def open(path: _Path, *, root: _Path | None = None) -> Dataset: ...
+def open(
+    path: _Path,
+    *,
+    root: _Path | None = None,
+    cache: _Path | None = None,
+    cache_size: int | str | None = None,
+) -> Dataset: ...
 def concat(splits: Iterable[Split]) -> Split: ...
 def mix(sources: Iterable[tuple[View, float]], length: SupportsIndex) -> View: ...
-def _reopen(path: _Path, fingerprint: str, root: _Path | None) -> Dataset: ...
+def _reopen(
+    path: _Path,
+    fingerprint: str,
+    root: _Path | None,
+    cache: _Path | None = None,
+    cache_size: int | None = None,
+) -> Dataset: ...
+def _release_idle_shards() -> None: ...
 def _run(arguments: list[str]) -> int: ...
 def _compile_on(
     scheduler: object,
@@ -183,7 +196,7 @@ class _Executor:
 @final
 class Dataset:
     @property
-    def path(self) -> Path: ...
+    def path(self) -> Path | Any: ...
     @property
     def kind(self) -> str: ...
     @property
@@ -340,7 +353,7 @@ class View(_TorchDataset[_Row]):
         batch_size: SupportsIndex | None = None,
         *,
         max_tokens: SupportsIndex | None = None,
-        shuffle: bool | Literal["block"] | None = None,
+        shuffle: bool | Literal["shard", "block"] | None = None,
         seed: SupportsIndex | None = None,
         epoch: SupportsIndex | None = None,
         rank: SupportsIndex | None = None,
@@ -348,6 +361,7 @@ class View(_TorchDataset[_Row]):
         drop_last: bool = False,
         bucket: SupportsIndex | None = None,
         block_size: SupportsIndex | None = None,
+        shards_per_window: SupportsIndex | None = None,
         resume: dict[str, Any] | None = None,
     ) -> Loader: ...
     def __getitem__(self, key: SupportsIndex | _Numbers, /) -> _Row: ...

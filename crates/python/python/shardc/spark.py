@@ -41,8 +41,8 @@ def compile(
 ) -> Dataset:
     """Compiles like `shardc.compile`, on the executors of `spark`. The output is identical.
 
-    The inputs and the folder that holds `out` must be on a file system that the driver and every
-    executor have at the same path. `threads` and `memory` apply to each task.
+    The inputs and the folder that holds `out` must be in a bucket, or on a file system that the
+    driver and every executor have at the same path. `threads` and `memory` apply to each task.
 
     Bad input raises an `InputError` with its file and line. A failed call leaves `out` unchanged.
     After a Spark failure or Ctrl-C, repeating the call resumes from the finished pieces.

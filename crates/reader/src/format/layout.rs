@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Checksum;
+use super::manifest::Column;
 
 /// The key of the document in the footer's key-value metadata.
 pub const KEY: &str = "shardc.layout";
@@ -26,6 +27,21 @@ pub struct Layout {
     /// without them is checked by chunk.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub block_checksums: Option<usize>,
+}
+
+impl Layout {
+    /// Returns the number of values in the column `ids`, if that is one of the mapped `columns`.
+    pub fn count_ids(&self, columns: &[Column]) -> Option<usize> {
+        self.count_values(columns.iter().position(|column| column.mapped && column.is_ids())?)
+    }
+
+    /// Returns the number of values in a column, if it is mapped.
+    pub fn count_values(&self, column: usize) -> Option<usize> {
+        let mut groups = self.row_groups.iter();
+        groups.try_fold(0_usize, |sum, group| {
+            sum.checked_add(group.chunks.get(column)?.array?.values)
+        })
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -196,6 +196,9 @@ pub struct File {
     /// The path relative to the dataset's folder, with `/` as the separator.
     pub path: String,
     pub rows: usize,
+    /// The number of values in the mapped column `ids`, so that `packed` need not open the file.
+    #[serde(default)]
+    pub ids: Option<usize>,
     pub bytes: u64,
     pub checksum: Checksum,
     pub footer: Footer,
@@ -254,8 +257,7 @@ impl Manifest {
     /// Reads and checks the manifest of the dataset in `folder`.
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(FILE_NAME);
-        let not_a_dataset =
-            |cause: &str| Error::NotADataset { path: folder.into(), cause: cause.into() };
+        let not_a_dataset = |cause: &str| Error::not_a_dataset(folder, cause);
         let old_dataset = || folder::work_folder(folder).join(folder::OLD_DATASET);
         let json = folder::read(&path).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound if old_dataset().exists() => not_a_dataset(&format!(
@@ -271,11 +273,17 @@ impl Manifest {
             io::ErrorKind::NotADirectory => not_a_dataset("it is a file"),
             _ => Error::open_failed(&path, error),
         })?;
-        let damaged = |cause| Error::damaged(&path, cause);
+        Self::parse(folder, &json)
+    }
 
-        let versions: Versions = serde_json::from_slice(&json).map_err(damaged)?;
+    /// Parses and checks the manifest file of the dataset in `folder`.
+    pub fn parse(folder: &Path, json: &[u8]) -> Result<Self> {
+        let path = folder.join(FILE_NAME);
+        let damaged = |cause| Error::damaged(&path, cause);
+        let versions: Versions = serde_json::from_slice(json).map_err(damaged)?;
         if versions.format != FORMAT {
-            return Err(not_a_dataset("its manifest.json was written by another program"));
+            let cause = "its manifest.json was written by another program";
+            return Err(Error::not_a_dataset(folder, cause));
         }
         if versions.format_version > FORMAT_VERSION.into() {
             let needs = format!("format version {}", versions.format_version);
@@ -286,9 +294,9 @@ impl Manifest {
             return Err(Error::Unsupported { path, needs: format!("the feature {feature:?}") });
         }
 
-        let manifest: Self = serde_json::from_slice(&json).map_err(damaged)?;
+        let manifest: Self = serde_json::from_slice(json).map_err(damaged)?;
         manifest.check().map_err(|cause| Error::damaged(&path, cause))?;
-        Ok(Self { is_altered: !manifest_checksum::is_valid(&json), ..manifest })
+        Ok(Self { is_altered: !manifest_checksum::is_valid(json), ..manifest })
     }
 
     /// Fails if the manifest file failed its checksum. The reader does not call this, because it

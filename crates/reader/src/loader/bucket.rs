@@ -6,27 +6,22 @@
 
 use std::ops::Range;
 
-use super::order::windows;
 use super::{Loader, Shuffle, State};
 use crate::Result;
 use crate::batch::{BucketWindow, reserve};
 use crate::random::{Key, Permutation, Purpose};
-use crate::view::FillRequest;
+use crate::view::Measure;
 
 impl Loader {
-    /// Appends the examples at `positions` of the bucketed order. The bucket size must not be 0.
+    /// Appends the examples at the `wanted` positions of the bucketed order. The bucket size must not be 0.
     pub(super) fn append_bucketed(
         &self,
-        positions: Range<usize>,
+        mut wanted: Range<usize>,
         window: &mut BucketWindow,
         examples: &mut Vec<usize>,
     ) -> Result<()> {
-        let size = self
-            .start
-            .bucket
-            .div_ceil(self.bucket_step_size())
-            .saturating_mul(self.bucket_step_size());
-        for (number, positions, wanted) in windows(positions, size, self.view.len()) {
+        while !wanted.is_empty() {
+            let (number, positions) = self.bucket_window(wanted.start);
             if window.cache_key != Some((self.order_hash, number)) {
                 window.cache_key = None;
                 self.sort_window(positions.clone(), window)?;
@@ -37,9 +32,19 @@ impl Loader {
                 )?;
                 window.cache_key = Some((self.order_hash, number));
             }
-            examples.extend_from_slice(&window.output_order[wanted]);
+            let count = wanted.end.min(positions.end) - wanted.start;
+            examples
+                .extend_from_slice(&window.output_order[wanted.start - positions.start..][..count]);
+            wanted.start += count;
         }
         Ok(())
+    }
+
+    /// Returns the number and the positions of the bucket that has `position`.
+    pub(super) fn bucket_window(&self, position: usize) -> (usize, Range<usize>) {
+        let step = self.bucket_step_size();
+        let size = self.start.bucket.div_ceil(step).saturating_mul(step);
+        self.order.sorting_window(position, [size, step, self.view.len()])
     }
 
     /// Returns the number of positions in one step, with the batch size and world size that the
@@ -55,17 +60,14 @@ impl Loader {
         window: &mut BucketWindow,
     ) -> Result<()> {
         let BucketWindow { examples, lengths, sorted, .. } = window;
-        let State { seed, epoch, partial_step_start, order_version, .. } = self.start;
+        let State { partial_step_start, order_version, .. } = self.start;
         let partial_step_start = partial_step_start.saturating_sub(positions.start);
         for values in [&mut *examples, lengths, sorted] {
             values.clear();
             reserve(values, positions.len())?;
         }
         self.order.append(positions, examples);
-        let read = |prefetch| {
-            self.view.0.lengths(FillRequest { examples, seed, epoch, prefetch }, lengths)
-        };
-        self.view.info().disk_read_detector.with_mode(examples, read, || ())?;
+        self.view.measure(Measure::Lengths, self.start.draws(), examples, lengths)?;
         sorted.extend(0..examples.len());
         // With several ranks, leave a partial last step unsorted, or the highest rank would get
         // its longest rows.

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use serde_json::json;
 
+use super::fetch_ahead::check_cache_size;
 use super::tokens::DEFAULT_WINDOW;
 use super::{Loader, Order, Shuffle, State};
 use crate::Error;
@@ -15,6 +16,7 @@ use crate::format::manifest::ORDER_VERSION;
 use crate::view::setters;
 
 const DEFAULT_BLOCK_SIZE: usize = 1024;
+const DEFAULT_SHARDS_PER_WINDOW: usize = 4;
 const MAX_BUCKET: usize = 1 << 24;
 
 /// The settings of a [`Loader`].
@@ -27,6 +29,7 @@ pub struct LoaderBuilder {
     max_tokens: Option<usize>,
     shuffle: Option<Shuffle>,
     block_size: Option<usize>,
+    shards_per_window: Option<usize>,
     bucket: Option<usize>,
     seed: Option<u64>,
     epoch: Option<u64>,
@@ -45,6 +48,7 @@ impl Loader {
             max_tokens: None,
             shuffle: None,
             block_size: None,
+            shards_per_window: None,
             bucket: None,
             seed: None,
             epoch: None,
@@ -68,10 +72,13 @@ impl Loader {
 
 impl LoaderBuilder {
     setters! {
-        /// How the examples are ordered. Default: [`Shuffle::Full`].
+        /// How the examples are ordered. Default: [`Shuffle::Full`], or [`Shuffle::Shard`] for a
+        /// dataset at a URL.
         shuffle: Shuffle,
         /// The number of examples in a block of [`Shuffle::Block`]. Default: 1024.
         block_size: usize,
+        /// The number of shards whose examples [`Shuffle::Shard`] mixes. Default: 4.
+        shards_per_window: usize,
         /// Groups the examples in each window of this many positions by length, so that batches
         /// need less padding. The window is rounded up to whole steps. The default, 0, turns
         /// grouping off.
@@ -89,8 +96,8 @@ impl LoaderBuilder {
         /// Leaves out a last step that is not full.
         drop_last: bool,
         /// Resumes a saved state, so that the loader gives only the rest of that epoch. The
-        /// shuffle, block size, bucket, seed and epoch come from the state; setting a different
-        /// value is an error.
+        /// shuffle and its settings, the bucket, the seed and the epoch come from the state; setting a
+        /// different value is an error.
         resume: State,
     }
 
@@ -109,6 +116,10 @@ impl LoaderBuilder {
             ("batch_size", batch_size),
             ("world_size", world_size),
             ("block_size", block_size),
+            (
+                "shards_per_window",
+                if start.shuffle == Shuffle::Shard { start.shards_per_window } else { 1 },
+            ),
             ("max_tokens", self.max_tokens.unwrap_or(1)),
         ];
         if let Some((name, _)) = sizes.iter().find(|(_, size)| *size == 0) {
@@ -130,6 +141,16 @@ impl LoaderBuilder {
             return Err(Error::request(
                 "the state has a bucket, but no run_size. Use an unmodified state from a loader",
             ));
+        } else if start.shuffle != Shuffle::Shard
+            && (self.shards_per_window.is_some() || start.shards_per_window > 0)
+        {
+            return Err(Error::request(
+                "shards_per_window needs shuffle=\"shard\". Set that, or omit it",
+            ));
+        } else if start.shuffle == Shuffle::Shard && start.order_version == 1 {
+            return Err(Error::request(
+                "order version 1 has no shard shuffle. Use an unmodified state from a loader",
+            ));
         } else if position > view.len() {
             return Err(Error::request(format!(
                 "the state is at position {position}, but there are only {} examples. Use an \
@@ -139,11 +160,13 @@ impl LoaderBuilder {
         }
         // Fail early if even one value for each example would exceed the limit of a batch.
         check_size(batch_size.min(view.len()), 1)?;
+        check_cache_size(&view, &start)?;
         let identity = json!(State { position: 0, ..start.clone() }).to_string();
         let mut loader = Loader {
             settings: self,
             batch_starts: None,
-            order: Order::new(&view, &start),
+            order: Order::new(&view, &start)?,
+            last_request: Default::default(),
             order_hash: Checksum::of(identity.as_bytes()),
             step_size,
             view,
@@ -171,7 +194,18 @@ impl LoaderBuilder {
     /// `state`.
     pub(super) fn with_order_settings_of(self, state: &State) -> Self {
         let fresh = Self { resume: None, ..self }.seed(state.seed).shuffle(state.shuffle);
-        fresh.block_size(state.block_size).bucket(state.bucket)
+        let shards_per_window = Some(state.shards_per_window).filter(|&shards| shards > 0);
+        Self { shards_per_window, ..fresh }.block_size(state.block_size).bucket(state.bucket)
+    }
+
+    /// Returns a hash of how the examples are divided among shards, if that shapes the order.
+    fn shards_hash(&self, shuffle: Shuffle) -> Result<Option<Checksum>> {
+        if shuffle != Shuffle::Shard {
+            return Ok(None);
+        }
+        let hashes =
+            self.view.sources().into_iter().map(|view| Ok(view.examples_by_shard()?.hash()));
+        Ok(Some(Checksum::of_json(&json!(hashes.collect::<Result<Vec<_>>>()?))))
     }
 
     /// Returns the rank and the world size. Fails if they are unset in a job of several processes,
@@ -197,12 +231,19 @@ impl LoaderBuilder {
             let has_steps = self.max_tokens.is_none();
             let is_sorted = !has_steps && self.shuffle != Some(Shuffle::None);
             let bucket = self.bucket.unwrap_or(if is_sorted { DEFAULT_WINDOW } else { 0 });
+            let default = if self.view.is_remote() { Shuffle::Shard } else { Shuffle::Full };
+            let shuffle = self.shuffle.unwrap_or(default);
             return Ok(State {
                 order_version: ORDER_VERSION,
                 fingerprint,
                 seed: self.seed.unwrap_or(0),
                 epoch: self.epoch.unwrap_or(0),
-                shuffle: self.shuffle.unwrap_or_default(),
+                shuffle,
+                shards_per_window: match shuffle {
+                    Shuffle::Shard => self.shards_per_window.unwrap_or(DEFAULT_SHARDS_PER_WINDOW),
+                    _ => 0,
+                },
+                shards: self.shards_hash(shuffle)?,
                 block_size: self.block_size.unwrap_or(DEFAULT_BLOCK_SIZE),
                 bucket,
                 run_size: if bucket > 0 && has_steps { self.batch_size } else { 0 },
@@ -237,6 +278,13 @@ impl LoaderBuilder {
                  or start an epoch without resume"
             )));
         }
+        if state.shards != self.shards_hash(state.shuffle)? {
+            return Err(Error::request(
+                "the state was saved with the same rows in other shards, which shape the epoch's \
+                 order. Use the dataset that it was saved with, or start an epoch without resume",
+            ));
+        }
+        check_matches_state("shards_per_window", self.shards_per_window, state.shards_per_window)?;
         check_matches_state("seed", self.seed, state.seed)?;
         check_matches_state("epoch", self.epoch, state.epoch)?;
         check_matches_state("shuffle", self.shuffle, state.shuffle)?;

@@ -3,6 +3,7 @@
 mod blocks;
 mod bucket;
 mod builder;
+mod fetch_ahead;
 mod order;
 mod state;
 mod tokens;
@@ -16,6 +17,7 @@ use crate::Error;
 use crate::Result;
 use crate::View;
 use crate::format::Checksum;
+use fetch_ahead::LastRequest;
 use order::Order;
 
 pub use builder::LoaderBuilder;
@@ -69,6 +71,7 @@ pub struct Loader {
     rank: usize,
     world_size: usize,
     drop_last: bool,
+    last_request: Arc<LastRequest>,
 }
 
 impl Loader {
@@ -94,6 +97,7 @@ impl Loader {
             return Err(Error::out_of_range("step", step, self.len()));
         }
         let first = self.position(step);
+        self.fetch_ahead(first..self.position(step + 1))?;
         let rank_positions = self.rank_positions(step);
         let positions =
             if rank_positions.is_empty() { first..first + 1 } else { rank_positions.clone() };
@@ -107,7 +111,7 @@ impl Loader {
             0 => self.order.append(positions, &mut examples),
             _ => self.append_bucketed(positions, &mut batch.scratch.window, &mut examples)?,
         }
-        self.view.take(&examples, self.start.seed, self.start.epoch, batch)?;
+        self.view.fill(self.start.draws(), &examples, batch)?;
         batch.scratch.examples = examples;
         if rank_positions.is_empty() {
             batch.mark_repeated();

@@ -1,13 +1,16 @@
 //! Computes the order of an epoch: which example is at each position.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::blocks::BlockShuffle;
 use super::{State, version_1};
+use crate::Result;
 use crate::View;
 use crate::random::{Key, Permutation, Purpose};
+use crate::view::ShardOrder;
 
 /// The number of consecutive examples of a mix within which a loader shuffles the sources. It
 /// is 64, so that the slots of a source fit in one `u64` mask.
@@ -26,6 +29,10 @@ pub enum Shuffle {
     /// Mixes the examples of up to 32 contiguous blocks at a time, one from each part of the data.
     /// This keeps reads local, for data that is larger than memory.
     Block,
+    /// Takes the shards in a random order, and mixes the examples of
+    /// [a few](crate::LoaderBuilder::shards_per_window) at a time. Each shard is read once, so this
+    /// is the default for a dataset at a URL.
+    Shard,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +40,7 @@ pub(super) enum Order {
     Natural,
     Full(Permutation),
     Block(Box<BlockShuffle>),
+    Shard(Arc<ShardOrder>),
     BlockVersion1(version_1::BlockShuffle),
     /// The order of a mix. A mix already shuffles each source, so only the
     /// interleaving of the sources is shuffled.
@@ -44,10 +52,10 @@ pub(super) enum Order {
 }
 
 impl Order {
-    pub fn new(view: &View, state: &State) -> Self {
+    pub fn new(view: &View, state: &State) -> Result<Self> {
         let len = view.len();
         let key = Key::new(state.seed, state.epoch, Purpose::Shuffle);
-        match (state.shuffle, state.order_version) {
+        Ok(match (state.shuffle, state.order_version) {
             (Shuffle::None, _) => Self::Natural,
             (_, 2..) if view.is_mix() => Self::Mix { view: view.clone(), epoch: state.epoch, key },
             (Shuffle::Full, _) => Self::Full(Permutation::new(len, key).with_lookup_tables()),
@@ -57,7 +65,31 @@ impl Order {
             (Shuffle::Block, _) => {
                 Self::BlockVersion1(version_1::BlockShuffle::new(len, state.block_size, key))
             }
-        }
+            (Shuffle::Shard, _) => {
+                Self::Shard(view.shard_order(Some(key), state.shards_per_window)?)
+            }
+        })
+    }
+
+    /// Returns the number and the positions of the window, of up to `size`, in which `position` is
+    /// sorted by length. `size` must be a multiple of `step`, and so is the start of each window.
+    ///
+    /// Such a window ends with the step in which a window of shards does, so that sorting never
+    /// makes a batch need more shards.
+    pub fn sorting_window(
+        &self,
+        position: usize,
+        [size, step, len]: [usize; 3],
+    ) -> (usize, Range<usize>) {
+        let Self::Shard(order) = self else {
+            let start = position - position % size;
+            return (position / size, start..start.saturating_add(size).min(len));
+        };
+        let (_, shards) = order.window_at(position - position % step);
+        let [first, end] =
+            [shards.start, shards.end].map(|at| at.div_ceil(step).saturating_mul(step));
+        let start = position - (position - first) % size;
+        (start / step, start..start.saturating_add(size).min(end).min(len))
     }
 
     /// Appends the examples at `positions`.
@@ -68,6 +100,10 @@ impl Order {
             Self::Full(permutation) => {
                 examples.extend(positions);
                 permutation.apply(&mut examples[first..]);
+            }
+            Self::Shard(order) => {
+                examples.extend(positions);
+                order.apply(&mut examples[first..]);
             }
             Self::Block(blocks) => blocks.append(positions, examples),
             Self::BlockVersion1(blocks) => blocks.append(positions, examples),

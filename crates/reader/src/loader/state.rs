@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Shuffle;
+use crate::format::Checksum;
+use crate::view::Draws;
 
 /// A position in an epoch, from which a loader with any batch size and world size can
 /// [resume](crate::LoaderBuilder::resume).
@@ -35,6 +37,12 @@ pub struct State {
     /// The limit on a batch's rows times its longest row, or 0 if batches have a number of examples.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(super) max_tokens: usize,
+    /// The number of shards whose examples the shard shuffle mixes, or 0 for another shuffle.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(super) shards_per_window: usize,
+    /// For the shard shuffle, a hash of how the examples are divided among the shards.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) shards: Option<Checksum>,
 }
 
 fn is_zero(number: &usize) -> bool {
@@ -42,6 +50,10 @@ fn is_zero(number: &usize) -> bool {
 }
 
 impl State {
+    pub(super) fn draws(&self) -> Draws {
+        Draws { seed: self.seed, epoch: self.epoch, shards_per_window: self.shards_per_window }
+    }
+
     /// Returns the epoch.
     pub fn epoch(&self) -> u64 {
         self.epoch

@@ -10,7 +10,7 @@ use crate::Error;
 use crate::Result;
 use crate::batch::{BucketWindow, reserve};
 use crate::random::{Key, Permutation, Purpose};
-use crate::view::FillRequest;
+use crate::view::Measure;
 
 /// The default size of a window, and its size if the examples are not sorted.
 pub(super) const DEFAULT_WINDOW: usize = 1 << 16;
@@ -27,9 +27,10 @@ impl Loader {
         }
         let mut starts = vec![0];
         let mut window = BucketWindow::default();
-        // An empty view has one empty window, which fails if the view has no lengths.
-        for number in 0..self.view.len().div_ceil(self.token_window_size()).max(1) {
-            for size in self.cut_window(number, &mut window)? {
+        // Fail early if the view has no lengths, even if it is empty.
+        self.cut_window((0, 0..0), &mut window)?;
+        while let Some(&position) = starts.last().filter(|&&start| start < self.view.len()) {
+            for size in self.cut_window(self.token_window(position), &mut window)? {
                 starts.push(starts[starts.len() - 1] + size);
             }
         }
@@ -43,37 +44,39 @@ impl Loader {
         window: &mut BucketWindow,
         examples: &mut Vec<usize>,
     ) -> Result<()> {
-        let size = self.token_window_size();
-        let number = positions.start / size;
+        let (number, all) = self.token_window(positions.start);
         if window.cache_key != Some((self.order_hash, number)) {
             window.cache_key = None;
-            self.cut_window(number, window)?;
+            self.cut_window((number, all.clone()), window)?;
             window.cache_key = Some((self.order_hash, number));
         }
-        examples
-            .extend_from_slice(&window.output_order[positions.start % size..][..positions.len()]);
+        examples.extend_from_slice(
+            &window.output_order[positions.start - all.start..][..positions.len()],
+        );
         Ok(())
     }
 
-    fn token_window_size(&self) -> usize {
-        if self.start.bucket == 0 { DEFAULT_WINDOW } else { self.start.bucket }
+    /// Returns the number and the positions of the window that has `position`.
+    fn token_window(&self, position: usize) -> (usize, Range<usize>) {
+        let size = if self.start.bucket == 0 { DEFAULT_WINDOW } else { self.start.bucket };
+        self.order.sorting_window(position, [size, 1, self.view.len()])
     }
 
-    /// Puts the examples of the window `number` in their final order, and returns the size of each
+    /// Puts the examples of a window in their final order, and returns the size of each
     /// of its batches.
-    fn cut_window(&self, number: usize, window: &mut BucketWindow) -> Result<Vec<usize>> {
+    fn cut_window(
+        &self,
+        (number, positions): (usize, Range<usize>),
+        window: &mut BucketWindow,
+    ) -> Result<Vec<usize>> {
         let BucketWindow { examples, lengths, sorted, output_order, .. } = window;
         let State { seed, epoch, shuffle, bucket, max_tokens, .. } = self.start;
-        let first = number * self.token_window_size();
-        let positions = first..self.view.len().min(first + self.token_window_size());
         for values in [&mut *examples, lengths, sorted, output_order] {
             values.clear();
             reserve(values, positions.len())?;
         }
         self.order.append(positions, examples);
-        let read =
-            |prefetch| self.view.0.widths(FillRequest { examples, seed, epoch, prefetch }, lengths);
-        self.view.info().disk_read_detector.with_mode(examples, read, || ())?;
+        self.view.measure(Measure::Widths, self.start.draws(), examples, lengths)?;
         sorted.extend(0..examples.len());
         if bucket > 0 {
             sorted.sort_by_key(|&slot| lengths[slot]);

@@ -9,10 +9,11 @@ use std::collections::BTreeMap;
 use std::ptr;
 use std::slice::from_raw_parts;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::{ListValues, Lists};
 use crate::Ids;
+use crate::once::get_or_init_racy;
 
 /// The number of slots in the table. Each slot covers an equal range of rows. A slot that spans two
 /// row groups serves only one of them, so there should be many more slots than groups.
@@ -20,11 +21,12 @@ const SLOTS: usize = 2048;
 
 pub(crate) struct Shortcuts {
     /// For each slot, a row group that was read in its range: `NONE`, or one of `groups`.
-    slots: Box<[AtomicPtr<Group>; SLOTS]>,
+    slots: Arc<[AtomicPtr<Group>; SLOTS]>,
     /// The base-2 logarithm of the number of rows per slot.
     shift: u32,
-    /// The row groups, keyed by first row. Nothing is ever removed or replaced.
-    groups: Mutex<BTreeMap<usize, Arc<Group>>>,
+    /// The row groups, keyed by first row. Nothing is ever removed or replaced. `None` if the table
+    /// is disabled. Only then are the `slots` shared, and they all stay `NONE`.
+    groups: Option<Mutex<BTreeMap<usize, Arc<Group>>>>,
 }
 
 /// One row group's `lists`, with raw pointers to their offsets and values.
@@ -60,13 +62,22 @@ static NONE: Group = Group {
     lists: None,
 };
 
+fn empty_slots() -> Arc<[AtomicPtr<Group>; SLOTS]> {
+    Arc::new([const { AtomicPtr::new((&raw const NONE).cast_mut()) }; SLOTS])
+}
+
 impl Shortcuts {
+    /// Returns a table that has no shortcuts and takes none.
+    pub(crate) fn disabled() -> Self {
+        static EMPTY: OnceLock<Arc<[AtomicPtr<Group>; SLOTS]>> = OnceLock::new();
+        Self { slots: get_or_init_racy(&EMPTY, empty_slots).clone(), shift: 0, groups: None }
+    }
+
     pub(crate) fn new(rows: usize) -> Self {
-        let slots = Box::new([const { AtomicPtr::new((&raw const NONE).cast_mut()) }; SLOTS]);
         Self {
-            slots,
+            slots: empty_slots(),
             shift: (rows / SLOTS + 1).next_power_of_two().ilog2(),
-            groups: Mutex::default(),
+            groups: Some(Mutex::default()),
         }
     }
 
@@ -127,7 +138,7 @@ impl Shortcuts {
             return;
         }
         // Never waits: a process may fork while another thread holds the lock.
-        let Ok(mut groups) = self.groups.try_lock() else { return };
+        let Some(Ok(mut groups)) = self.groups.as_ref().map(Mutex::try_lock) else { return };
         let group =
             groups.entry(first_row).or_insert_with(|| Arc::new(Group::new(first_row, lists)));
         slot.store(Arc::as_ptr(group).cast_mut(), Ordering::Release);

@@ -1,6 +1,6 @@
 //! Implements `select` and `concat`, which make splits from other splits.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde_json::json;
 
@@ -38,14 +38,25 @@ impl Split {
         let words: Vec<usize> = columns.filter(|(_, c)| c.holds_words()).map(|(i, _)| i).collect();
         let mut chosen = Vec::new();
         let mut tokens = 0;
+        let mut count_tokens = |row| {
+            words
+                .iter()
+                .try_for_each(|&column| self.value_len(column, row).map(|n| tokens += n as u64))
+        };
         for row in rows {
             if row >= self.len() {
                 return Err(Error::out_of_range("row", row, self.len()));
             }
             chosen.push(row);
-            for &column in &words {
-                tokens += self.value_len(column, row)? as u64;
+            if !self.is_remote() {
+                count_tokens(row)?;
             }
+        }
+        if self.is_remote() {
+            // In this order, the offsets of each shard are fetched once.
+            let mut sorted = chosen.clone();
+            sorted.sort_unstable();
+            sorted.into_iter().try_for_each(count_tokens)?;
         }
         let numbers = Checksum::of(bytemuck::cast_slice(&chosen));
         Ok(Self(Arc::new(Inner {
@@ -55,9 +66,11 @@ impl Split {
             depth: nested_depth([self.0.depth])?,
             fingerprint: Checksum::of_json(&json!(["select", self.fingerprint(), numbers])),
             schema: self.0.schema.clone(),
-            rows: RowSource::Selected(self.clone(), chosen.into(), OnceLock::new()),
+            rows: RowSource::Selected(self.clone(), chosen.into(), Arc::default()),
+            is_remote: self.is_remote(),
+            is_copy: false,
             read_ahead: Default::default(),
-            shortcuts: Shortcuts::new(0),
+            shortcuts: Shortcuts::disabled(),
         })))
     }
 
@@ -104,9 +117,11 @@ pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> 
         depth: nested_depth(parts.iter().map(|part| part.0.depth))?,
         fingerprint: Checksum::of_json(&json!(["concat", fingerprints])),
         schema: first.0.schema.clone(),
+        is_remote: parts.iter().any(Split::is_remote),
+        is_copy: false,
         rows: RowSource::Joined(parts, index),
         read_ahead: Default::default(),
-        shortcuts: Shortcuts::new(0),
+        shortcuts: Shortcuts::disabled(),
     })))
 }
 
@@ -124,6 +139,6 @@ fn check_compatible(first: &Schema, other: &Schema) -> Result<()> {
         None if layout(first) == layout(other) => return Ok(()),
         None => "they have different columns. Compile or export both in the same way".into(),
     };
-    let [first, other] = [first, other].map(|schema| schema.folder.display());
+    let [first, other] = [first, other].map(|schema| schema.source.path().display());
     Err(Error::request(format!("cannot concat {first} and {other}: {difference}")))
 }

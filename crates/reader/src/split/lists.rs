@@ -5,7 +5,6 @@
 //! when a view first needs them.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -14,12 +13,13 @@ use super::{Padding, RowSource, Split};
 use crate::Error;
 use crate::Result;
 use crate::Role;
-use crate::Shard;
 use crate::Value;
 use crate::format::Checksum;
 use crate::format::manifest::{
     Column, File, IGNORED_LABEL, LABEL, Manifest, Markers, SPEECH, VOCAB, offsets_columns,
 };
+use crate::part::Part;
+use crate::source::Source;
 
 /// The padding of a head column, where there is no head. The root's head is -1.
 const NO_HEAD: i32 = -2;
@@ -42,7 +42,7 @@ impl Split {
                 let columns = if schema.is_export || lists.all(|list| list.pad.is_some()) {
                     schema.columns.clone()
                 } else {
-                    describe_lists(&schema.folder, &schema.manifest)?
+                    describe_lists(&schema.source, &schema.manifest)?
                 };
                 Ok(schema.described.get_or_init(|| columns.into()).clone())
             }
@@ -62,7 +62,8 @@ fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
                 (c.markers.start, c.markers.end, c.is_loss, c.takes_markers, c.pair.clone())
             };
             if traits(merged) != traits(other) {
-                let [first, other] = [&parts[0], part].map(|split| split.schema().folder.display());
+                let [first, other] =
+                    [&parts[0], part].map(|split| split.schema().source.path().display());
                 return Err(Error::request(format!(
                     "the rows of {first} and {other} do not contain the same start and end \
                      markers. Make a view of each split, and combine the views with mix"
@@ -73,11 +74,11 @@ fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
     Ok(common.into())
 }
 
-/// Returns the columns of the dataset in `folder`, with `along`, `pad` and the other list metadata
+/// Returns the columns of the dataset at `source`, with `along`, `pad` and the other list metadata
 /// inferred from its shards. A column's declared `along` is kept if the two have the same lengths.
-pub fn describe_lists(folder: &Path, manifest: &Manifest) -> Result<Vec<Column>> {
+pub fn describe_lists(source: &Source, manifest: &Manifest) -> Result<Vec<Column>> {
     let mut columns = manifest.columns.clone();
-    let lengths = length_hashes(folder, manifest)?;
+    let lengths = length_hashes(source, manifest)?;
     // Among lists that have the same length in every row, the sequence is `ids`, or else one of
     // frames, or else the first. The frames of speech come even before its transcripts.
     let by_name =
@@ -110,7 +111,7 @@ pub fn describe_lists(folder: &Path, manifest: &Manifest) -> Result<Vec<Column>>
     if let Some(ids) = columns.iter().position(|column| column.mapped && column.is_ids())
         && columns[ids].markers.is_none()
     {
-        columns[ids].markers = detect_markers(folder, manifest, ids)?;
+        columns[ids].markers = detect_markers(source, manifest, ids)?;
     }
     Ok(columns)
 }
@@ -145,7 +146,7 @@ fn shards(manifest: &Manifest) -> impl Iterator<Item = &File> + Clone {
 ///
 /// Such lists have identical offsets, so the checksums in the footers suffice. The offsets
 /// themselves are read only if some list has several values in a step.
-fn length_hashes(folder: &Path, manifest: &Manifest) -> Result<Vec<u64>> {
+fn length_hashes(source: &Source, manifest: &Manifest) -> Result<Vec<u64>> {
     let columns = &manifest.columns;
     let of_shape = |column: &Column| Checksum::of_json(&json!(column.shape)).0;
     let mut hashes = Vec::from_iter(columns.iter().map(of_shape));
@@ -160,7 +161,8 @@ fn length_hashes(folder: &Path, manifest: &Manifest) -> Result<Vec<u64>> {
     }
     let has_frames = columns.iter().any(|column| column.step_width.is_some());
     for file in shards(manifest) {
-        let shard = Shard::open(folder, file, columns)?;
+        let shard =
+            source.shard(file, columns, if has_frames { &Part::Offsets } else { &Part::Footer })?;
         if has_frames {
             for &(list, _) in &ragged {
                 for row in 0..file.rows {
@@ -184,7 +186,7 @@ fn length_hashes(folder: &Path, manifest: &Manifest) -> Result<Vec<u64>> {
 
 /// Detects which markers most rows start or end with, and whether more than one row in a hundred is
 /// padded. `ids` is the index of the column `ids`.
-fn detect_markers(folder: &Path, manifest: &Manifest, ids: usize) -> Result<Markers> {
+fn detect_markers(source: &Source, manifest: &Manifest, ids: usize) -> Result<Markers> {
     let may_have =
         ["table", "recordio"].contains(&&manifest.kind[..]) || manifest.has_parsed_specials();
     let Some(vocab) = manifest.tables.get(VOCAB).filter(|_| may_have) else {
@@ -200,7 +202,7 @@ fn detect_markers(folder: &Path, manifest: &Manifest, ids: usize) -> Result<Mark
     let mut row = 0;
     for file in shards(manifest) {
         if row < file.rows {
-            let shard = Shard::open(folder, file, &manifest.columns)?;
+            let shard = source.shard(file, &manifest.columns, &Part::Whole)?;
             while row < file.rows {
                 let Value::Ids(all) = shard.get(ids, row)? else {
                     return Err(shard.damage_error(row));

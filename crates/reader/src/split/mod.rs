@@ -6,11 +6,12 @@ mod located;
 mod padding;
 mod read_ahead;
 mod records;
+mod remote;
 mod run;
+mod shards;
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
@@ -26,6 +27,7 @@ use crate::format::Checksum;
 use crate::format::manifest::{self, IDS, Manifest, VOCAB};
 use crate::mapping::Shortcuts;
 use crate::row_index::RowIndex;
+use crate::source::Source;
 use crate::table::{self, Table};
 use crate::term_tables::TermTables;
 use read_ahead::ReadAhead;
@@ -37,6 +39,7 @@ pub use lists::describe_lists;
 pub(crate) use located::LocatedRow;
 pub(crate) use padding::Padding;
 pub(crate) use run::Run;
+pub(crate) use shards::StoredShard;
 
 /// The rows of one split, such as `train`, in the order of the input; or rows that
 /// [`select`](Self::select) and [`concat()`] took from other splits.
@@ -65,6 +68,9 @@ struct Inner {
     fingerprint: Checksum,
     schema: Arc<Schema>,
     rows: RowSource,
+    is_remote: bool,
+    /// Whether this is a short-lived copy of a remote split.
+    is_copy: bool,
     /// The fast path to rows. Only a stored split fills it.
     shortcuts: Shortcuts,
     read_ahead: ReadAhead,
@@ -73,7 +79,7 @@ struct Inner {
 /// The metadata that all splits of a dataset share.
 #[derive(Debug)]
 pub(crate) struct Schema {
-    pub folder: PathBuf,
+    pub source: Source,
     pub manifest: Arc<Manifest>,
     /// The columns with their list metadata, cached when a view first needs them.
     described: OnceLock<Arc<[manifest::Column]>>,
@@ -109,19 +115,19 @@ enum RowSource {
     Stored(Table, Option<KeyIndex>),
     /// The source split and the selected rows. The last field has the selection's indexes sorted by
     /// source row, and is built at the first key lookup.
-    Selected(Split, Box<[usize]>, OnceLock<Box<[usize]>>),
+    Selected(Split, Arc<[usize]>, Arc<OnceLock<Box<[usize]>>>),
     Joined(Vec<Split>, RowIndex),
 }
 
 impl Split {
     pub(crate) fn all(
-        folder: &Path,
+        source: &Source,
         manifest: &Arc<Manifest>,
         tables: TermTables,
         archives: Option<Archives>,
     ) -> Result<Vec<Self>> {
         let schema = Arc::new(Schema {
-            folder: folder.into(),
+            source: source.clone(),
             manifest: manifest.clone(),
             described: OnceLock::new(),
             is_export: manifest.kind == manifest::VIEW,
@@ -132,9 +138,9 @@ impl Split {
                 .filter(|&first| !manifest.columns[first].is_ids()),
             archives,
         });
-        let mut keys = KeyIndex::all(folder, manifest)?.into_iter();
+        let mut keys = KeyIndex::all(source, manifest)?.into_iter();
         let split = |entry: &manifest::Split| {
-            let table = Table::new(folder, &manifest.columns, &entry.shards);
+            let table = Table::new(source, &manifest.columns, &entry.shards);
             Self(Arc::new(Inner {
                 name: entry.name.clone(),
                 len: table.len(),
@@ -147,6 +153,8 @@ impl Split {
                     entry.counts.tokens
                 ])),
                 schema: schema.clone(),
+                is_remote: source.as_remote().is_some(),
+                is_copy: false,
                 read_ahead: Default::default(),
                 shortcuts: Shortcuts::new(table.len()),
                 rows: RowSource::Stored(table, keys.next()),
@@ -232,6 +240,9 @@ impl Split {
     /// Returns the number of numbers or bytes in a value. Reads only offsets.
     #[inline]
     pub(crate) fn value_len(&self, column: usize, row: usize) -> Result<usize> {
+        if self.would_pin_shards() {
+            return self.value_len_from_offsets(column, row);
+        }
         self.locate_row(row)?.value_len(column)
     }
 

@@ -8,6 +8,7 @@ use crate::Ids;
 use crate::Result;
 use crate::Role;
 use crate::format::manifest::{Manifest, VOCAB};
+use crate::part::Part;
 
 /// The id that another program has padded rows with, on either side, and the rules for stripping
 /// it.
@@ -65,7 +66,9 @@ impl Split {
     #[inline]
     pub(crate) fn content(&self, row: usize, padding: Option<Padding>) -> Result<Range<usize>> {
         Ok(match padding {
-            Some(padding) => padding.content(self.ids(row)?),
+            Some(padding) => {
+                self.with_shards(&Part::Whole, |split| Ok(padding.content(split.ids(row)?)))?
+            }
             None => 0..self.ids_len(row)?,
         })
     }

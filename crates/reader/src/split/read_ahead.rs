@@ -51,6 +51,7 @@ impl Split {
     /// Requests the next stretch of the shards, after `rows` rows had to be read from the disk.
     pub(crate) fn read_ahead(&self, rows: usize) {
         match &self.0.rows {
+            RowSource::Stored(..) if self.is_remote() => {}
             RowSource::Stored(table, ..) => self.0.read_ahead.advance(table, rows),
             // A small selection needs less than its whole source.
             RowSource::Selected(from, ..) if self.len() < from.len() / 2 => {}
@@ -73,24 +74,25 @@ impl ReadAhead {
         let Ok(start) = self.position.fetch_update(Relaxed, Relaxed, advance) else { return };
         let mut wanted = start..start.saturating_add(bytes);
         for (number, size) in sizes().map(|size| size as usize).enumerate() {
-            // A shard that cannot be opened is reported when one of its rows is read.
-            if wanted.start < size.min(wanted.end)
-                && let Ok(shard) = table.shard(number)
-            {
-                let chunks = shard.layout().row_groups.iter().flat_map(|group| &group.chunks);
-                let mapped = chunks.filter(|chunk| chunk.array.is_some());
-                let mapped =
-                    mapped.map(|chunk| chunk.start..chunk.start.saturating_add(chunk.bytes));
-                let checksums = shard.layout().block_checksums.map(|start| start..size);
-                for Range { start, end } in mapped.chain(checksums) {
-                    let part = shard.bytes().get(start.max(wanted.start)..end.min(wanted.end));
-                    part.unwrap_or_default()
-                        .chunks(STEP)
-                        .for_each(|step| PrefetchMode::Disk.prefetch(step));
-                }
-            }
+            request(table, number, wanted.start..wanted.end.min(size));
             wanted = wanted.start.saturating_sub(size)..wanted.end.saturating_sub(size);
         }
+    }
+}
+
+/// Requests the mapped chunks in some `bytes` of a shard. Both ends are rounded up to a whole
+/// [`STEP`], so that many short ranges in a row cost few requests.
+pub(super) fn request(table: &Table, number: usize, bytes: Range<usize>) {
+    let [from, to] = [bytes.start, bytes.end].map(|byte| byte.div_ceil(STEP).saturating_mul(STEP));
+    // A shard that cannot be opened is reported when one of its rows is read.
+    let Some(Ok(shard)) = (from < to).then(|| table.shard(number)) else { return };
+    let chunks = shard.layout().row_groups.iter().flat_map(|group| &group.chunks);
+    let mapped = chunks.filter(|chunk| chunk.array.is_some());
+    let mapped = mapped.map(|chunk| chunk.start..chunk.start.saturating_add(chunk.bytes));
+    let checksums = shard.layout().block_checksums.map(|start| start..shard.bytes().len());
+    for Range { start, end } in mapped.chain(checksums) {
+        let part = shard.bytes().get(start.max(from)..end.min(to));
+        part.unwrap_or_default().chunks(STEP).for_each(|step| PrefetchMode::Disk.prefetch(step));
     }
 }
 

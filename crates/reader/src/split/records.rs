@@ -1,7 +1,6 @@
 //! Looks up lattices and utterances by key, and lattices by row and by chunk.
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::{RowSource, Split};
@@ -11,10 +10,12 @@ use crate::Value;
 use crate::format::lattice::{self, CHUNK, DATA, KEY, KEYS, Probe, SIZE, SLOT};
 use crate::format::manifest::Manifest;
 use crate::once;
+use crate::part::Part;
+use crate::source::Source;
 use crate::table::{Table, column_index};
 
 /// One split's part of the stored key index.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct KeyIndex {
     table: Arc<Table>,
     slots: Range<usize>,
@@ -24,9 +25,9 @@ pub(super) struct KeyIndex {
 
 impl KeyIndex {
     /// Returns the key index of each split, or an empty vector if the dataset has none.
-    pub fn all(folder: &Path, manifest: &Manifest) -> Result<Vec<Self>> {
+    pub fn all(source: &Source, manifest: &Manifest) -> Result<Vec<Self>> {
         let Some(entry) = manifest.tables.get(KEYS) else { return Ok(Vec::new()) };
-        let table = Arc::new(Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file)));
+        let table = Arc::new(Table::new(source, &entry.columns, std::slice::from_ref(&entry.file)));
         let columns = [column_index(&entry.columns, SLOT)?, column_index(&manifest.columns, KEY)?];
         let mut end = 0_usize;
         let parts = manifest.splits.iter().map(|split| {
@@ -98,9 +99,15 @@ impl Split {
     #[inline]
     pub fn find(&self, key: &str) -> Result<Option<usize>> {
         match &self.0.rows {
+            _ if self.would_pin_shards() => self.find_in_copy(key),
             RowSource::Stored(shards, Some(keys)) => keys.find(shards, key),
             _ => self.find_all(key).map(|rows| rows.first().copied()),
         }
+    }
+
+    #[cold]
+    fn find_in_copy(&self, key: &str) -> Result<Option<usize>> {
+        self.with_shards(&Part::Whole, |copy| copy.find(key))
     }
 
     /// Returns all rows that have this key.
@@ -166,8 +173,8 @@ impl Split {
     }
 
     fn chunk_column(&self) -> Result<impl Fn(usize) -> Result<usize>> {
-        let shards = match &self.0.rows {
-            RowSource::Stored(shards, Some(_)) if self.schema().frames.is_none() => shards,
+        match &self.0.rows {
+            RowSource::Stored(_, Some(_)) if self.schema().frames.is_none() => {}
             RowSource::Stored(..) => return Err(self.absence_error("chunks", "`compile lattice`")),
             _ => {
                 return Err(Error::request(
@@ -175,13 +182,14 @@ impl Split {
                      split",
                 ));
             }
-        };
+        }
         let column = column_index(&self.schema().columns, CHUNK)?;
-        Ok(move |row| Ok(shards.int(column, row)? as u32 as usize))
+        let split = self.reopen_for(&Part::Offsets);
+        Ok(move |row| Ok(split.resolve_row(row)?.1.int(column, row)? as u32 as usize))
     }
 
     fn absence_error(&self, what: &str, commands: &str) -> Error {
-        let folder = self.schema().folder.display();
+        let folder = self.schema().source.path().display();
         Error::request(format!("{folder} has no {what}. Only a dataset from {commands} has them"))
     }
 }

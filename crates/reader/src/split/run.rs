@@ -156,6 +156,7 @@ impl Split {
     pub(crate) fn ids_len(&self, row: usize) -> Result<usize> {
         match self.0.shortcuts.get(row) {
             Some(ids) => Ok(ids.len()),
+            None if self.would_pin_shards() => self.value_len_from_offsets(self.ids_column()?, row),
             None => Ok(self.ids_span(row)?.1.len()),
         }
     }
@@ -295,6 +296,9 @@ impl Split {
         mut first: usize,
         mut visit: impl FnMut(usize, usize) -> bool,
     ) -> Result<()> {
+        if self.would_pin_shards() {
+            return self.scan_offsets(first, &mut visit);
+        }
         while first < self.len() {
             let run = self.run(first)?;
             let goes_on = run.scan(
@@ -321,7 +325,7 @@ impl Split {
         const IDS_BETWEEN_RELEASES: usize = 1 << 23;
         // Ask for just the offsets, or the system would read ahead through the ids around them.
         let mut row = rows.start;
-        while row < rows.end && self.selection().is_none() {
+        while row < rows.end && self.selection().is_none() && !self.is_remote() {
             let run = self.run(row)?;
             run.prefetch_offsets(usize::MAX, PrefetchMode::Disk);
             row += run.rows;
@@ -332,6 +336,7 @@ impl Split {
             ids += len;
             result = visit(row, len);
             if (ids >= IDS_BETWEEN_RELEASES || row + 1 == rows.end)
+                && !self.is_remote()
                 && let Ok((shard, ..)) = self.locate(row)
             {
                 shard.release_pages();

@@ -105,3 +105,16 @@ fn assign(capacity: usize, counts: &[u32]) -> Result<(Vec<u32>, Vec<u32>)> {
     }
     Ok((bins_by_rank, loads))
 }
+
+impl Bins {
+    /// Returns the number of bins whose first item is below `item`.
+    pub fn count_before(&self, item: usize) -> usize {
+        let starts_before = |start: u32| (self.items[start as usize] as usize) < item;
+        match self.ends.split_last() {
+            Some((_, ends)) if starts_before(0) => {
+                1 + ends.partition_point(|&end| starts_before(end))
+            }
+            _ => 0,
+        }
+    }
+}

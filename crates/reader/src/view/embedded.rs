@@ -26,7 +26,6 @@ const PREFETCH_WORDS: usize = 256;
 #[derive(Debug)]
 pub(super) struct EmbeddedView {
     info: ViewInfo,
-    split: Split,
     vocab: Arc<Vocab>,
     max_len: usize,
     width: usize,
@@ -45,7 +44,6 @@ impl EmbeddedView {
             label_column: column_index(&split.schema().columns, LABEL)?,
             info: ViewInfo::new(&split, spec, split.len()),
             vocab,
-            split,
         })
     }
 
@@ -56,10 +54,10 @@ impl EmbeddedView {
         ids.get(0..steps).unwrap_or(ids)
     }
 
-    fn label(&self, row: usize) -> Result<i32> {
-        match self.split.value(self.label_column, row)? {
+    fn label(&self, split: &Split, row: usize) -> Result<i32> {
+        match split.value(self.label_column, row)? {
             Value::Int(label) if (-1..self.classes as i64).contains(&label) => Ok(label as i32),
-            _ => Err(self.split.damage_error(row)),
+            _ => Err(split.damage_error(row)),
         }
     }
 
@@ -129,9 +127,9 @@ impl Fill for EmbeddedView {
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
         let mut rows = take(&mut batch.scratch.rows);
         let steps = self.max_len;
-        self.split.gather::<true>(request.examples, usize::MAX, request.prefetch, &mut rows)?;
+        request.split.gather::<true>(request.examples, usize::MAX, request.prefetch, &mut rows)?;
         for &row in request.examples {
-            self.split.locate_row(row)?.prefetch(self.label_column, request.prefetch);
+            request.split.locate_row(row)?.prefetch(self.label_column, request.prefetch);
         }
         rows.iter_mut().for_each(|ids| *ids = self.truncate(*ids));
 
@@ -144,7 +142,7 @@ impl Fill for EmbeddedView {
         let mut label = batch.buffer_with_capacity(rows.len())?;
         for (i, (&row, &ids)) in request.examples.iter().zip(&rows).enumerate() {
             self.write_features(ids, &mut features[i * per_features..][..per_features])?;
-            label.push(self.label(row)?);
+            label.push(self.label(request.split, row)?);
             if let (Ok(class), Some(last)) = (usize::try_from(label[i]), ids.len().checked_sub(1)) {
                 labels[i * per_labels + class * steps + last] = 1.0;
                 labels_mask[i * steps + last] = true;
@@ -157,6 +155,6 @@ impl Fill for EmbeddedView {
         batch.push("labels_mask", Form::Fixed(steps), labels_mask);
         batch.push(LABEL, Form::Scalar, label);
         batch.set_last_table(Some(LABEL));
-        push_source_row(&self.split, request.examples, batch)
+        push_source_row(request.split, request.examples, batch)
     }
 }

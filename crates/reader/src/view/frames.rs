@@ -14,7 +14,6 @@ use crate::format::manifest::ORDER_VERSION;
 #[derive(Debug)]
 pub(super) struct FramesView {
     info: ViewInfo,
-    split: Split,
     shape: Shape,
     /// The frames and then the other lists, each with the name of its mask if it is a sequence.
     lists: Vec<(PaddedList, Option<String>)>,
@@ -39,11 +38,11 @@ impl FramesView {
         let mut lists = with_mask_names(&split, spec.side, lists)?;
         lists[0].1 = Some(MASK.into());
         let shape = Shape::new(&spec);
-        Ok(Self { info: ViewInfo::new(&split, spec, split.len()), split, shape, lists, others })
+        Ok(Self { info: ViewInfo::new(&split, spec, split.len()), shape, lists, others })
     }
 
-    fn frames(&self, row: usize) -> Result<usize> {
-        Ok(self.lists[0].0.len(&self.split, row)?.min(self.shape.max_len))
+    fn frames(&self, split: &Split, row: usize) -> Result<usize> {
+        Ok(self.lists[0].0.len(split, row)?.min(self.shape.max_len))
     }
 }
 
@@ -53,28 +52,33 @@ impl Fill for FramesView {
     }
 
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
-        let rows = ExampleRows::new(&self.split, request, true)?;
+        let rows = ExampleRows::new(request, true)?;
         for (list, _) in &self.lists {
             rows.located.iter().for_each(|row| row.prefetch(list.column_index, request.prefetch));
         }
-        let other_rows = self.others.locate(&self.split, request)?;
+        let other_rows = self.others.locate(request)?;
         for (list, mask_name) in &self.lists {
             self.shape.push_list(list, mask_name.as_deref(), &rows, batch)?;
         }
         let mut lengths = batch.buffer_with_capacity(request.examples.len())?;
         for &row in request.examples {
-            lengths.push(self.frames(row)? as i32);
+            lengths.push(self.frames(request.split, row)? as i32);
         }
         batch.push(LENGTH, Form::Scalar, lengths);
         self.others.push(&other_rows, batch)
     }
 
     fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
-        request.examples.iter().try_for_each(|&row| self.frames(row).map(|n| lengths.push(n)))
+        request
+            .examples
+            .iter()
+            .try_for_each(|&row| self.frames(request.split, row).map(|n| lengths.push(n)))
     }
 
     fn widths(&self, request: FillRequest, widths: &mut Vec<usize>) -> Result<()> {
         let mut rows = request.examples.iter();
-        rows.try_for_each(|&row| self.frames(row).map(|n| widths.push(self.shape.width(n))))
+        rows.try_for_each(|&row| {
+            self.frames(request.split, row).map(|n| widths.push(self.shape.width(n)))
+        })
     }
 }

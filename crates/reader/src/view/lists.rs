@@ -13,6 +13,7 @@ use crate::Value;
 use crate::batch::{Form, Placement, check_size};
 use crate::format::manifest::{Column, IDS, Template, Type};
 use crate::mapping::PrefetchMode;
+use crate::part::Part;
 use crate::split::LocatedRow;
 
 /// A stored list column, and the value that a view pads it with.
@@ -111,8 +112,10 @@ impl PaddedList {
     /// Returns whether this loss mask trains any of the first `len` steps of `row`. A model predicts
     /// nothing at the first step, so that does not count.
     pub fn has_loss(&self, split: &Split, row: usize, len: usize) -> Result<bool> {
-        let mask = split.locate_row(row)?.part(self.column_index, 1..len.max(1))?;
-        Ok(matches!(mask, Value::Int8s(mask) if mask.iter().rev().any(|&item| item != 0)))
+        split.with_shards(&Part::Whole, |split| {
+            let mask = split.locate_row(row)?.part(self.column_index, 1..len.max(1))?;
+            Ok(matches!(mask, Value::Int8s(mask) if mask.iter().rev().any(|&item| item != 0)))
+        })
     }
 
     /// Returns the number of steps in `row`, with the markers that the view adds.

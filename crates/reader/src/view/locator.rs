@@ -72,9 +72,8 @@ impl Locator {
     /// Each step runs for the whole batch before the next starts, so that its cache misses overlap.
     pub fn locate(
         &self,
-        split: &Split,
         rule: &impl ExampleRule,
-        FillRequest { examples, prefetch, .. }: FillRequest,
+        FillRequest { split, examples, prefetch, .. }: FillRequest,
         Scratch { starts, example_runs, .. }: &mut Scratch,
     ) -> Result<()> {
         starts.clear();
@@ -112,6 +111,25 @@ impl Locator {
         start.skip = sample - (start.row << bits) + start.example - (number << self.shift);
         self.samples.get(number + 1).map_or(0, |next| (next >> bits) - start.row) + 1
     }
+}
+
+/// Returns the number of examples before each of `rows`, which must be sorted.
+pub(super) fn examples_before(
+    split: &Split,
+    rule: &impl ExampleRule,
+    rows: &[usize],
+) -> Result<Vec<usize>> {
+    let mut counts = Vec::new();
+    let mut examples = 0;
+    split.scan(0, |row, len| {
+        if rows.get(counts.len()) == Some(&row) {
+            counts.push(examples);
+        }
+        examples += rule.example_count(len);
+        true
+    })?;
+    counts.resize(rows.len(), examples);
+    Ok(counts)
 }
 
 /// Splits `run` at row boundaries, appends the parts to `example_runs`, and returns the first.

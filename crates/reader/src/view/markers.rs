@@ -67,6 +67,10 @@ impl Fill for RejectPaddedRows {
         ))
     }
 
+    fn examples_before(&self, rows: &[usize]) -> Result<Vec<Vec<usize>>> {
+        self.0.0.examples_before(rows)
+    }
+
     /// Delegates to the wrapped view. Bucketing reads lengths first, and should go on to fail with
     /// the error of `fill`.
     fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {

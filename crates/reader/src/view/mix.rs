@@ -1,11 +1,12 @@
 //! A view that draws from other views in set proportions.
 
 use std::mem::take;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use serde_json::json;
 
-use super::{Fill, FillRequest, Origin, View, ViewInfo};
+use super::{Draws, Fill, FillRequest, Measure, Origin, ShardPlace, View, ViewInfo};
 use crate::Batch;
 use crate::Error;
 use crate::Result;
@@ -150,6 +151,7 @@ impl Mix {
             depth: nested_depth(sources.iter().map(|source| source.info().depth))?,
             fingerprint: Checksum::of_json(&json!(["mix", fingerprints, shares, length])),
             tables: sources[0].info().tables.clone(),
+            shard_orders: Default::default(),
             disk_read_detector: DiskReadDetector::default(),
         };
         let mut drops_source_row = false;
@@ -173,10 +175,8 @@ impl Mix {
         let mut sources = 0..self.sources.len();
         while sources.len() > 1 {
             let middle = sources.start + sources.len() / 2;
-            let fraction = u128::from(self.shares[middle]);
-            let first_half = |draws: u128| ((draws * fraction + (1 << 63)) >> 64) as u64;
-            let before = first_half(draw.into());
-            if first_half(u128::from(draw) + 1) > before {
+            let before = self.first_half(middle, draw.into());
+            if self.first_half(middle, u128::from(draw) + 1) > before {
                 (sources.end, draw) = (middle, before);
             } else {
                 (sources.start, draw) = (middle, draw - before);
@@ -185,14 +185,38 @@ impl Mix {
         (sources.start, draw)
     }
 
+    /// Appends how many of the first `draws` draws go to each of `sources`.
+    fn count_draws(&self, sources: Range<usize>, draws: u64, counts: &mut Vec<u64>) {
+        if sources.len() == 1 {
+            return counts.push(draws);
+        }
+        let middle = sources.start + sources.len() / 2;
+        let first_half = self.first_half(middle, draws.into());
+        self.count_draws(sources.start..middle, first_half, counts);
+        self.count_draws(middle..sources.end, draws - first_half, counts);
+    }
+
+    /// Returns how many of some `draws` go to the sources before `middle`.
+    fn first_half(&self, middle: usize, draws: u128) -> u64 {
+        ((draws * u128::from(self.shares[middle]) + (1 << 63)) >> 64) as u64
+    }
+
+    /// Returns the key of one pass through a source, and whether the source shuffles itself.
+    fn pass_key(&self, source: usize, seed: u64, pass: u64) -> (Key, bool) {
+        // A nested mix shuffles its own sources, and keeps one seed across passes.
+        let is_in_order = self.sources[source].is_mix() && self.order_version > 1;
+        let key = Key::new(seed, if is_in_order { 0 } else { pass }, Purpose::Mix);
+        (key.derive(source as u64), is_in_order)
+    }
+
     /// Fills `picks` and groups them by source and pass. Calls `visit` for each group, with the
-    /// source view, the request to make of it, and the group's picks.
+    /// source view, its draws and examples, and the group's picks.
     fn for_each_pass(
         &self,
         request: FillRequest,
         picks: &mut Vec<Pick>,
         examples: &mut Vec<usize>,
-        mut visit: impl FnMut(&View, FillRequest, &mut [Pick]) -> Result<()>,
+        mut visit: impl FnMut(&View, Draws, &[usize], &mut [Pick]) -> Result<()>,
     ) -> Result<()> {
         let length = self.info.len as u64;
         let end = request.epoch.checked_add(1).and_then(|epochs| epochs.checked_mul(length));
@@ -207,17 +231,17 @@ impl Mix {
         for picks in picks.chunk_by_mut(|a, b| (a.source, a.pass) == (b.source, b.pass)) {
             let Pick { source, pass, .. } = picks[0];
             let view = &self.sources[picks[0].source];
-            // A nested mix shuffles its own sources, and keeps one seed across passes.
-            let is_in_order = view.is_mix() && self.order_version > 1;
-            let key = Key::new(request.seed, if is_in_order { 0 } else { pass }, Purpose::Mix);
-            let key = key.derive(source as u64);
+            let (key, is_in_order) = self.pass_key(source, request.seed, pass);
             examples.clear();
             reserve(examples, picks.len())?;
             examples.extend(picks.iter().map(|pick| pick.position));
-            if !is_in_order {
-                Permutation::new(view.len(), key).apply(examples);
+            let shards_per_window = request.shards_per_window;
+            match shards_per_window {
+                _ if is_in_order => {}
+                0 => Permutation::new(view.len(), key).apply(examples),
+                _ => view.shard_order(Some(key), shards_per_window)?.apply(examples),
             }
-            visit(view, FillRequest { examples, seed: key.0, epoch: pass, ..request }, picks)?;
+            visit(view, Draws { seed: key.0, epoch: pass, shards_per_window }, examples, picks)?;
         }
         Ok(())
     }
@@ -236,13 +260,21 @@ impl Fill for Mix {
         parts.resize_with(parts.len().max(1), Batch::new);
         self.sources[0].take(&[], 0, 0, &mut parts[0])?;
         let mut used = 1;
-        self.for_each_pass(request, &mut picks, &mut scratch.drawn, |view, request, picks| {
-            parts.resize_with(parts.len().max(used + 1), Batch::new);
-            view.take(request.examples, request.seed, request.epoch, &mut parts[used])?;
-            picks.iter_mut().enumerate().for_each(|(position, pick)| pick.part = (used, position));
-            used += 1;
-            Ok(())
-        })?;
+        self.for_each_pass(
+            request,
+            &mut picks,
+            &mut scratch.drawn,
+            |view, draws, examples, picks| {
+                parts.resize_with(parts.len().max(used + 1), Batch::new);
+                view.fill(draws, examples, &mut parts[used])?;
+                picks
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(position, pick)| pick.part = (used, position));
+                used += 1;
+                Ok(())
+            },
+        )?;
         picks.sort_unstable_by_key(|pick| pick.slot);
         if self.drops_source_row {
             parts[..used].iter_mut().for_each(|part| part.remove(SOURCE_ROW));
@@ -252,17 +284,41 @@ impl Fill for Mix {
         Ok(())
     }
 
+    fn shard_places(
+        &self,
+        example: usize,
+        draws: Draws,
+        places: &mut Vec<ShardPlace>,
+    ) -> Result<()> {
+        let before = draws.epoch.wrapping_mul(self.info.len as u64).wrapping_add(example as u64);
+        let mut counts = Vec::new();
+        self.count_draws(0..self.sources.len(), before, &mut counts);
+        for (source, (view, count)) in self.sources.iter().zip(counts).enumerate() {
+            let (pass, position) =
+                (count / view.len() as u64, (count % view.len() as u64) as usize);
+            match self.pass_key(source, draws.seed, pass) {
+                (Key(seed), true) => {
+                    view.0.shard_places(position, Draws { seed, epoch: pass, ..draws }, places)?
+                }
+                (key, false) => {
+                    places.push((view.shard_order(Some(key), draws.shards_per_window)?, position))
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn source_of(&self, example: usize, epoch: u64) -> u64 {
         let (source, pass, position) = self.draw(example, epoch);
         Key(self.sources[source].0.source_of(position, pass)).derive(source as u64).0
     }
 
     fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
-        self.measure(request, lengths, |view, request, lengths| view.0.lengths(request, lengths))
+        self.measure(request, lengths, Measure::Lengths)
     }
 
     fn widths(&self, request: FillRequest, widths: &mut Vec<usize>) -> Result<()> {
-        self.measure(request, widths, |view, request, widths| view.0.widths(request, widths))
+        self.measure(request, widths, Measure::Widths)
     }
 }
 
@@ -272,20 +328,26 @@ impl Mix {
         &self,
         request: FillRequest,
         lengths: &mut Vec<usize>,
-        measure: fn(&View, FillRequest, &mut Vec<usize>) -> Result<()>,
+        measure: Measure,
     ) -> Result<()> {
-        measure(&self.sources[0], FillRequest { examples: &[], ..request }, lengths)?;
+        let draws = Draws { seed: 0, epoch: 0, shards_per_window: 0 };
+        self.sources[0].measure(measure, draws, &[], lengths)?;
         let first = lengths.len();
         let mut of_source = Vec::new();
         lengths.resize(first + request.examples.len(), 0);
-        self.for_each_pass(request, &mut Vec::new(), &mut Vec::new(), |view, request, picks| {
-            of_source.clear();
-            measure(view, request, &mut of_source)?;
-            picks
-                .iter()
-                .zip(&of_source)
-                .for_each(|(pick, &length)| lengths[first + pick.slot] = length);
-            Ok(())
-        })
+        self.for_each_pass(
+            request,
+            &mut Vec::new(),
+            &mut Vec::new(),
+            |view, draws, examples, picks| {
+                of_source.clear();
+                view.measure(measure, draws, examples, &mut of_source)?;
+                picks
+                    .iter()
+                    .zip(&of_source)
+                    .for_each(|(pick, &length)| lengths[first + pick.slot] = length);
+                Ok(())
+            },
+        )
     }
 }

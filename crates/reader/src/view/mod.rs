@@ -37,6 +37,7 @@ mod padding;
 mod rows;
 mod sampling;
 mod seq;
+mod shard_order;
 mod skipgram;
 mod spec;
 mod spec_syntax;
@@ -57,10 +58,13 @@ use crate::Split;
 use crate::format::Checksum;
 use crate::format::manifest::{Column, FILE_NAME, LABEL, ORDER_VERSION, VOCAB};
 use crate::mapping::{DiskReadDetector, PrefetchMode};
+use crate::part::Part;
 use crate::term_tables::TermTables;
+use shard_order::ShardOrders;
 use spec::Pads;
 
 pub use mix::mix;
+pub(crate) use shard_order::ShardOrder;
 #[doc(hidden)]
 pub use spec::DatasetCapabilities;
 pub(crate) use spec::setters;
@@ -121,12 +125,27 @@ impl View {
     ///
     /// An example's random choices depend on `seed`, `epoch` and its number, and on nothing else.
     pub fn take(&self, examples: &[usize], seed: u64, epoch: u64, batch: &mut Batch) -> Result<()> {
+        self.fill(Draws { seed, epoch, shards_per_window: 0 }, examples, batch)
+    }
+
+    pub(crate) fn fill(&self, draws: Draws, examples: &[usize], batch: &mut Batch) -> Result<()> {
         batch.clear();
         let ViewInfo { len, disk_read_detector, origin, .. } = self.info();
         if let Some(&example) = examples.iter().find(|&example| example >= len) {
             return Err(Error::out_of_range("example", example, *len));
         }
-        let fill = |prefetch| self.0.fill(FillRequest { examples, seed, epoch, prefetch }, batch);
+        let fill = |prefetch| {
+            self.with_request(
+                || self.0.filled_part(),
+                draws,
+                examples,
+                prefetch,
+                |request| {
+                    batch.clear();
+                    self.0.fill(request, batch)
+                },
+            )
+        };
         // The sources of a mix do this for themselves.
         let read_ahead = || {
             if let Origin::Split(split, _) = origin {
@@ -135,6 +154,68 @@ impl View {
         };
         let filled = disk_read_detector.with_mode(examples, fill, read_ahead);
         filled.and_then(|()| batch.finish(examples)).inspect_err(|_| batch.clear())
+    }
+
+    /// Appends the lengths or the widths of `examples`. `measure` is that method of [`Fill`].
+    pub(crate) fn measure(
+        &self,
+        measure: Measure,
+        draws: Draws,
+        examples: &[usize],
+        lengths: &mut Vec<usize>,
+    ) -> Result<()> {
+        let first = lengths.len();
+        let read = |prefetch| {
+            self.with_request(
+                || self.0.measured_part(),
+                draws,
+                examples,
+                prefetch,
+                |request| {
+                    lengths.truncate(first);
+                    match measure {
+                        Measure::Lengths => self.0.lengths(request, lengths),
+                        Measure::Widths => self.0.widths(request, lengths),
+                    }
+                },
+            )
+        };
+        self.info().disk_read_detector.with_mode(examples, read, || ())
+    }
+
+    /// Calls `read` with a request whose split has the `part` of each shard, at least.
+    #[inline(always)]
+    fn with_request(
+        &self,
+        part: impl FnOnce() -> Part,
+        Draws { seed, epoch, shards_per_window }: Draws,
+        examples: &[usize],
+        prefetch: PrefetchMode,
+        mut read: impl FnMut(FillRequest) -> Result<()>,
+    ) -> Result<()> {
+        let mut read = |split: &Split| {
+            read(FillRequest { split, examples, seed, epoch, shards_per_window, prefetch })
+        };
+        match &self.info().origin {
+            Origin::Split(split, _) if split.is_remote() => split.with_shards(&part(), read),
+            _ => read(self.info().split()),
+        }
+    }
+
+    /// Returns whether some rows come from a URL.
+    pub(crate) fn is_remote(&self) -> bool {
+        match &self.info().origin {
+            Origin::Split(split, _) => split.is_remote(),
+            Origin::Mix(sources, _) => sources.iter().any(Self::is_remote),
+        }
+    }
+
+    /// Returns the views of splits that a mix draws from, or else this view.
+    pub(crate) fn sources(&self) -> Vec<&Self> {
+        match &self.info().origin {
+            Origin::Split(..) => vec![self],
+            Origin::Mix(sources, _) => sources.iter().flat_map(Self::sources).collect(),
+        }
     }
 
     /// Returns this view as order version 1 defines it, to resume an epoch saved under that
@@ -185,11 +266,52 @@ pub(crate) trait Fill: Debug + Send + Sync {
         self.lengths(request, widths)
     }
 
+    /// Returns what [`Self::fill`] reads of a remote shard.
+    fn filled_part(&self) -> Part {
+        Part::Whole
+    }
+
+    /// Returns what [`Self::lengths`] and [`Self::widths`] read of a remote shard.
+    fn measured_part(&self) -> Part {
+        Part::Offsets
+    }
+
+    /// Returns, for each of `rows`, the number of the first example that starts in or after it.
+    /// The rows rise from 0 to the split's length. A view whose examples go through the rows more
+    /// than once returns a list for each time.
+    fn examples_before(&self, rows: &[usize]) -> Result<Vec<Vec<usize>>> {
+        Ok(vec![rows.to_vec()])
+    }
+
+    /// For a mix, appends the shard order of each source, and the position that the mix has reached
+    /// in it at `example`.
+    fn shard_places(&self, _example: usize, _: Draws, _: &mut Vec<ShardPlace>) -> Result<()> {
+        Ok(())
+    }
+
     /// For a mix, returns a key that identifies the underlying view of this example. Returns 0
     /// otherwise.
     fn source_of(&self, _example: usize, _epoch: u64) -> u64 {
         0
     }
+}
+
+/// A shard order, and a position in it.
+pub(crate) type ShardPlace = (Arc<ShardOrder>, usize);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Measure {
+    Lengths,
+    Widths,
+}
+
+/// What determines the random choices of a view.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Draws {
+    pub seed: u64,
+    pub epoch: u64,
+    /// The window of the shard shuffle, if a mix draws from its sources in that order. Otherwise 0.
+    pub shards_per_window: usize,
 }
 
 /// What a view was made from.
@@ -213,15 +335,19 @@ pub(crate) struct ViewInfo {
     depth: usize,
     fingerprint: Checksum,
     tables: TermTables,
-    pub disk_read_detector: DiskReadDetector,
+    shard_orders: ShardOrders,
+    disk_read_detector: DiskReadDetector,
 }
 
 /// The examples to put in a batch, already bounds-checked, and how to read them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FillRequest<'a> {
+    /// The rows to read: the view's split or, if that is remote, a short-lived copy of it.
+    pub split: &'a Split,
     pub examples: &'a [usize],
     pub seed: u64,
     pub epoch: u64,
+    pub shards_per_window: usize,
     pub prefetch: PrefetchMode,
 }
 
@@ -245,7 +371,16 @@ impl ViewInfo {
             depth: 0,
             fingerprint: Checksum::of_json(&identity),
             tables: split.schema().tables.clone(),
+            shard_orders: ShardOrders::default(),
             disk_read_detector: DiskReadDetector::default(),
+        }
+    }
+
+    /// Returns the view's split or, for a mix, that of its first source.
+    fn split(&self) -> &Split {
+        match &self.origin {
+            Origin::Split(split, _) => split,
+            Origin::Mix(sources, _) => sources[0].info().split(),
         }
     }
 }
@@ -254,7 +389,7 @@ impl Split {
     /// A view of this split's rows.
     ///
     /// `ngram`, `seq` and `skipgram` read every row's offset once, for an index of at most 8 MiB.
-    /// `packed` reads every shard's footer.
+    /// `packed` reads the footer of every local shard.
     pub fn view(&self, spec: impl Into<Spec>) -> Result<View> {
         self.view_for_order_version(spec.into(), ORDER_VERSION)
     }
@@ -263,7 +398,7 @@ impl Split {
         let schema = self.schema();
         if schema.manifest.order_version > ORDER_VERSION {
             let needs = format!("order version {}", schema.manifest.order_version);
-            return Err(Error::Unsupported { path: schema.folder.join(FILE_NAME), needs });
+            return Err(Error::Unsupported { path: schema.source.path().join(FILE_NAME), needs });
         }
         if schema.value_columns().next().is_none() {
             return Err(crate::table::no_mapped_columns_error());
@@ -271,7 +406,7 @@ impl Split {
             return Err(Error::request(format!(
                 "{} is an export, whose rows are already the examples of a view. Read them with \
                  rows(). For another view, open the original dataset, or compile without --view",
-                schema.folder.display()
+                schema.source.path().display()
             )));
         }
         let spec = spec.with_defaults_for(self);

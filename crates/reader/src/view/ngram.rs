@@ -1,6 +1,6 @@
 //! The view `ngram`: each example is `n` consecutive ids of a row with its markers.
 
-use super::locator::{ExampleRule, Locator};
+use super::locator::{ExampleRule, Locator, examples_before};
 use super::{Fill, FillRequest, Ngram, ViewInfo};
 use crate::Batch;
 use crate::Result;
@@ -12,7 +12,6 @@ use crate::value::{Id, any_width};
 #[derive(Debug)]
 pub(super) struct NgramView {
     info: ViewInfo,
-    split: Split,
     rule: NgramRule,
     locator: Locator,
     /// The start marker and the end marker.
@@ -50,7 +49,7 @@ impl NgramView {
         };
         let markers =
             [template.before, template.after].map(|side| side.first().map_or(0, |&id| id));
-        Ok(Self { info, split, rule, locator, markers })
+        Ok(Self { info, rule, locator, markers })
     }
 
     /// Writes the window that starts at position `first` of the row, counting its markers.
@@ -68,14 +67,18 @@ impl Fill for NgramView {
         &self.info
     }
 
+    fn examples_before(&self, rows: &[usize]) -> Result<Vec<Vec<usize>>> {
+        Ok(vec![examples_before(self.info.split(), &self.rule, rows)?])
+    }
+
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
         let n = self.rule.n;
         let mut ids = batch.filled(request.examples.len(), n, 0)?;
-        self.locator.locate(&self.split, &self.rule, request, &mut batch.scratch)?;
+        self.locator.locate(&self.rule, request, &mut batch.scratch)?;
         let mut windows = ids.chunks_exact_mut(n);
         for run in &batch.scratch.example_runs {
             let run_windows = (run.skip..run.skip + run.count).zip(&mut windows);
-            any_width!(self.split.ids(run.row)?, row => {
+            any_width!(request.split.ids(run.row)?, row => {
                 run_windows.for_each(|(first, out)| self.write_window(row, first, out))
             });
         }

@@ -17,6 +17,7 @@ use crate::Result;
 use crate::Split;
 use crate::batch::{ExampleRun, Form, Placement, reserve};
 use crate::format::manifest::{IDS, Template};
+use crate::part::Part;
 use crate::row_index::RowIndex;
 use crate::split::Run;
 use crate::value::{Id, any_width};
@@ -30,7 +31,6 @@ pub(super) const SEGMENTS: &str = "segments";
 #[derive(Debug)]
 pub(super) struct PackedView {
     info: ViewInfo,
-    split: Split,
     length: usize,
     stride: usize,
     /// The markers that the view adds. At most one follows a row.
@@ -81,23 +81,39 @@ pub(super) fn packed_lists(split: &Split, spec: &Packed) -> Result<(PaddedList, 
     Ok((ids, lists))
 }
 
+/// Divides the rows into stretches. Returns the first row of each, and its length in the stream.
+///
+/// A stretch of a remote split stays within one shard, so that finding a window opens no other.
+fn find_stretches(split: &Split, template: &Template) -> Result<(Vec<usize>, Vec<usize>)> {
+    let (mut first_rows, mut lengths) = (Vec::new(), Vec::new());
+    let mut last_shard = None;
+    let has_shard_runs = split.is_remote() && !split.has_selection();
+    let mut row = 0;
+    while row < split.len() {
+        let (rows, ids, shard) = if split.is_remote() {
+            let run = split.shard_run(row)?;
+            (run.rows, split.count_ids(row..row + run.rows)?, Some(run.key()))
+        } else {
+            let run = split.run(row)?;
+            (run.rows, run.tokens().ok_or_else(|| split.damage_error(row))?, None)
+        };
+        if has_shard_runs
+            || shard != last_shard
+            || first_rows.last().is_none_or(|first| row - first >= STRETCH_ROWS)
+        {
+            first_rows.push(row);
+            lengths.push(0);
+        }
+        lengths[first_rows.len() - 1] += ids + rows * template.margin();
+        (row, last_shard) = (row + rows, shard);
+    }
+    Ok((first_rows, lengths))
+}
+
 impl PackedView {
     pub fn new(split: Split, spec: Packed, template: Template) -> Result<Self> {
         let (ids, lists) = packed_lists(&split, &spec)?;
-        let mut first_rows = Vec::new();
-        let mut lengths = Vec::new();
-        let mut row = 0;
-        while row < split.len() {
-            let first = row;
-            let mut length = 0;
-            while row < split.len() && row - first < STRETCH_ROWS {
-                let run = split.run(row)?;
-                length += stream_len(&run, &template).ok_or_else(|| split.damage_error(row))?;
-                row += run.rows;
-            }
-            first_rows.push(first);
-            lengths.push(length);
-        }
+        let (first_rows, lengths) = find_stretches(&split, &template)?;
         let stretches = RowIndex::new(lengths.into_iter());
         let total = stretches.rows();
         let Packed { length, stride, tail, .. } = spec;
@@ -109,16 +125,17 @@ impl PackedView {
             }
         };
         let info = ViewInfo::new(&split, spec, windows);
-        Ok(Self { info, split, length, stride, template, ids, lists, stretches, first_rows })
+        Ok(Self { info, length, stride, template, ids, lists, stretches, first_rows })
     }
 
     /// Advances `cursor` to the row in which its window begins, and prefetches the window's ids.
     /// Here `cursor.skip` counts stream positions.
     fn seek(&self, cursor: &mut ExampleRun, request: FillRequest) -> Result<()> {
+        let split = request.split;
         loop {
             let first = cursor.row;
-            let unreadable = || self.split.damage_error(first);
-            let run = self.split.run(first)?;
+            let unreadable = || split.damage_error(first);
+            let run = split.run(first)?;
             let length = stream_len(&run, &self.template).ok_or_else(unreadable)?;
             if cursor.skip >= length {
                 cursor.row += run.rows;
@@ -140,16 +157,17 @@ impl PackedView {
     /// each.
     fn write<T: Copy + From<i32>>(
         &self,
+        split: &Split,
         ExampleRun { mut row, mut skip, .. }: ExampleRun,
         window: &mut Window<T>,
         mut on_row: impl FnMut(Placement),
     ) -> Result<()> {
-        while window.filled < self.length && row < self.split.len() {
-            let run = self.split.run(row)?;
+        while window.filled < self.length && row < split.len() {
+            let run = split.run(row)?;
             let written = self.write_run(&run, take(&mut skip), window, |placement| {
                 on_row(Placement { row: row + placement.row, ..placement })
             });
-            written.ok_or_else(|| self.split.damage_error(row))?;
+            written.ok_or_else(|| split.damage_error(row))?;
             row += run.rows;
         }
         Ok(())
@@ -190,7 +208,7 @@ impl PackedView {
         request: FillRequest,
         batch: &mut Batch,
     ) -> Result<()> {
-        let FillRequest { examples, prefetch, .. } = request;
+        let FillRequest { split, examples, prefetch, .. } = request;
         let rows = examples.len();
         let length = self.length;
         let mut ids = batch.dirty_buffer::<T>(rows, length)?;
@@ -207,7 +225,10 @@ impl PackedView {
             let found = self.stretches.find(example * self.stride);
             let (stretch, skip) = found.expect("every window starts in the stream");
             let row = self.first_rows[stretch];
-            self.split.run(row)?.prefetch_offsets(usize::MAX, prefetch);
+            if split.is_remote() {
+                split.open_whole_shard(row)?;
+            }
+            split.run(row)?.prefetch_offsets(usize::MAX, prefetch);
             cursors.push(ExampleRun { example, count: 1, row, skip });
         }
         cursors.iter_mut().try_for_each(|cursor| self.seek(cursor, request))?;
@@ -221,10 +242,10 @@ impl PackedView {
                 rows: 0,
             };
             if self.lists.is_empty() {
-                self.write(cursor, &mut window, |_| ())?;
+                self.write(split, cursor, &mut window, |_| ())?;
             } else {
                 reserve(&mut placements, length)?;
-                self.write(cursor, &mut window, |s| {
+                self.write(split, cursor, &mut window, |s| {
                     placements.push(Placement { slot: range.start + s.slot, ..s })
                 })?;
             }
@@ -235,7 +256,7 @@ impl PackedView {
         let form = Form::Fixed(length);
         batch.push(IDS, form, ids);
         batch.set_last_table(self.ids.column.table.as_deref());
-        let located = self.split.locate_rows(placements.iter().map(|placement| placement.row))?;
+        let located = split.locate_rows(placements.iter().map(|placement| placement.row))?;
         self.lists.iter().try_for_each(|list| list.prefetch(&located, &placements, prefetch))?;
         for list in &self.lists {
             list.push(&located, &placements, [rows, length], form, batch)?;
@@ -321,6 +342,24 @@ impl<T: Copy + From<i32>> Window<'_, T> {
 impl Fill for PackedView {
     fn info(&self) -> &ViewInfo {
         &self.info
+    }
+
+    /// A window may run on into the next shard, of which only the start is fetched. `fill` opens
+    /// the shards in which windows begin.
+    fn filled_part(&self) -> Part {
+        if self.info.split().has_selection() { Part::Whole } else { Part::Start(self.length) }
+    }
+
+    fn examples_before(&self, rows: &[usize]) -> Result<Vec<Vec<usize>>> {
+        let mut counts = Vec::new();
+        let (mut previous, mut ids) = (0, 0);
+        for &row in rows {
+            ids += self.info.split().count_ids(previous..row)?;
+            let position = ids + row * self.template.margin();
+            counts.push(position.div_ceil(self.stride).min(self.info.len));
+            previous = row;
+        }
+        Ok(vec![counts])
     }
 
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {

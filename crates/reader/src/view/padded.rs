@@ -18,12 +18,12 @@ use crate::Split;
 use crate::batch::{Form, Placement, check_size, reserve};
 use crate::format::manifest::{IDS, Template};
 use crate::mapping::{RowPadder, SPARE_ROOM};
+use crate::part::Part;
 use crate::split::Padding;
 
 #[derive(Debug)]
 pub(super) struct PaddedView {
     info: ViewInfo,
-    split: Split,
     shape: Shape,
     /// The markers that the view adds.
     template: Template,
@@ -58,7 +58,6 @@ impl PaddedView {
                 .filter(|_| ids.column.width == Some(4) && template.margin() == 0),
             info: ViewInfo::new(&split, spec, split.len()),
             lists,
-            split,
             shape,
             template,
             padding,
@@ -75,13 +74,13 @@ impl PaddedView {
     /// Appends the placement of each of `rows` in a column of this `width`.
     fn place_ids(
         &self,
-        rows: &[usize],
+        FillRequest { split, examples: rows, .. }: FillRequest,
         width: usize,
         placements: &mut Vec<Placement>,
     ) -> Result<()> {
         reserve(placements, rows.len())?;
         for (number, &row) in rows.iter().enumerate() {
-            placements.push(self.truncation.place(&self.split, row, number * width)?);
+            placements.push(self.truncation.place(split, row, number * width)?);
         }
         Ok(())
     }
@@ -118,6 +117,7 @@ impl PaddedView {
     #[inline(never)]
     fn push_ids<T: Element + From<i32>>(
         &self,
+        split: &Split,
         rows: &[Ids],
         width: usize,
         placements: &[Placement],
@@ -127,7 +127,7 @@ impl PaddedView {
         for Placement { row, steps, kept, slot, .. } in placements {
             let mut end = slot + steps.len();
             for part in kept.iter().filter(|part| !part.is_empty()) {
-                end += self.split.ids_part(*row, part.clone())?.copy_to(&mut ids[end..]);
+                end += split.ids_part(*row, part.clone())?.copy_to(&mut ids[end..]);
             }
         }
         batch.push(IDS, self.shape.form(width, self.ids.pad), ids);
@@ -145,11 +145,11 @@ impl PaddedView {
         placements: &[Placement],
         batch: &mut Batch,
     ) -> Result<()> {
-        let Self { split, lists, .. } = self;
-        let FillRequest { examples, prefetch, .. } = request;
+        let lists = &self.lists;
+        let FillRequest { split, examples, prefetch, .. } = request;
         let placed_rows = split.locate_rows(placements.iter().map(|placement| placement.row))?;
         let example_rows =
-            ExampleRows::new(split, request, lists.iter().any(|(list, _)| !list.is_along_ids()))?;
+            ExampleRows::new(request, lists.iter().any(|(list, _)| !list.is_along_ids()))?;
         for (list, _) in lists {
             if list.is_along_ids() {
                 list.prefetch(&placed_rows, placements, prefetch)?
@@ -194,9 +194,9 @@ impl Fill for PaddedView {
         let limit = if self.padding.is_some() { usize::MAX } else { self.shape.max_len };
         let mut longest = match self.padder {
             Some(_) if self.padding.is_none() => {
-                self.split.gather::<false>(examples, limit, prefetch, &mut rows)?
+                request.split.gather::<false>(examples, limit, prefetch, &mut rows)?
             }
-            _ => self.split.gather::<true>(examples, limit, prefetch, &mut rows)?,
+            _ => request.split.gather::<true>(examples, limit, prefetch, &mut rows)?,
         };
         if let Some(padding) = self.padding {
             rows.iter_mut().for_each(|row| *row = row.get(padding.content(*row)).unwrap_or(*row));
@@ -204,7 +204,7 @@ impl Fill for PaddedView {
         }
         let width = self.shape.width(if rows.is_empty() { 0 } else { self.length(longest) });
 
-        let located = self.others.locate(&self.split, request)?;
+        let located = self.others.locate(request)?;
         let has_lists = !self.lists.is_empty() || self.chars.is_some();
 
         // Build the mask first, while the ids may still be on their way from memory.
@@ -214,12 +214,12 @@ impl Fill for PaddedView {
         let mut placements = take(&mut batch.scratch.ids_placements);
         placements.clear();
         if has_lists || self.truncation.keeps_later_ids() || self.shape.side == Side::Left {
-            self.place_ids(examples, width, &mut placements)?;
+            self.place_ids(request, width, &mut placements)?;
         }
         if batch.is_wide {
-            self.push_ids::<i64>(&rows, width, &placements, batch)?
+            self.push_ids::<i64>(request.split, &rows, width, &placements, batch)?
         } else {
-            self.push_ids::<i32>(&rows, width, &placements, batch)?
+            self.push_ids::<i32>(request.split, &rows, width, &placements, batch)?
         }
         batch.scratch.recycle_rows(rows);
         if has_lists {
@@ -232,10 +232,14 @@ impl Fill for PaddedView {
         self.others.push(&located, batch)
     }
 
+    fn measured_part(&self) -> Part {
+        if self.padding.is_some() { Part::Whole } else { Part::Offsets }
+    }
+
     fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
-        self.split.prefetch_ids_offsets(request.examples, request.prefetch)?;
+        request.split.prefetch_ids_offsets(request.examples, request.prefetch)?;
         for &row in request.examples {
-            lengths.push(self.length(self.split.content(row, self.padding)?.len()));
+            lengths.push(self.length(request.split.content(row, self.padding)?.len()));
         }
         Ok(())
     }
@@ -245,7 +249,7 @@ impl Fill for PaddedView {
         self.lengths(request, widths)?;
         for (width, &row) in widths[first..].iter_mut().zip(request.examples) {
             for (list, _) in self.lists.iter().filter(|(list, _)| list.column.along.is_none()) {
-                let len = list.len(&self.split, row)?;
+                let len = list.len(request.split, row)?;
                 *width = len.min(self.shape.max_len).max(*width);
             }
             *width = self.shape.width(*width);

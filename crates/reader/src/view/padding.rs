@@ -143,12 +143,8 @@ impl Unpadded {
     }
 
     /// Finds the requested rows, and prefetches what [`Self::push`] reads first.
-    pub fn locate<'a>(
-        &self,
-        split: &'a Split,
-        request: FillRequest<'a>,
-    ) -> Result<ExampleRows<'a>> {
-        let rows = ExampleRows::new(split, request, !self.columns.is_empty())?;
+    pub fn locate<'a>(&self, request: FillRequest<'a>) -> Result<ExampleRows<'a>> {
+        let rows = ExampleRows::new(request, !self.columns.is_empty())?;
         self.columns.iter().for_each(|column| column.prefetch_offsets(&rows));
         Ok(rows)
     }

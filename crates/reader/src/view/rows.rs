@@ -13,7 +13,6 @@ use crate::Split;
 #[derive(Debug)]
 pub(super) struct RowsView {
     info: ViewInfo,
-    split: Split,
     columns: Vec<StoredColumn>,
     adds_source_row: bool,
 }
@@ -22,7 +21,7 @@ impl RowsView {
     pub fn new(split: Split, spec: Rows) -> Self {
         let info = ViewInfo::new(&split, spec, split.len());
         let columns = StoredColumn::all(&split);
-        Self { info, adds_source_row: adds_source_row(&split, &columns), columns, split }
+        Self { info, adds_source_row: adds_source_row(&split, &columns), columns }
     }
 }
 
@@ -32,12 +31,12 @@ impl Fill for RowsView {
     }
 
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
-        let Self { split, columns, .. } = self;
-        let FillRequest { examples, prefetch, .. } = request;
+        let columns = &self.columns;
+        let FillRequest { split, examples, prefetch, .. } = request;
         // `ids` has a faster lookup path than the other columns.
         let is_ids = |stored: &StoredColumn| stored.column.is_ids() && stored.column.is_ragged();
         let others = || columns.iter().filter(|stored| !is_ids(stored));
-        let located = ExampleRows::new(split, request, others().next().is_some())?;
+        let located = ExampleRows::new(request, others().next().is_some())?;
         others().for_each(|column| column.prefetch_offsets(&located));
         let mut rows = take(&mut batch.scratch.rows);
         if columns.iter().any(is_ids) {
@@ -64,12 +63,12 @@ impl Fill for RowsView {
     }
 
     fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
-        let ragged = StoredColumn::length_column(&self.split, &self.columns)
+        let ragged = StoredColumn::length_column(request.split, &self.columns)
             .filter(|stored| stored.column.is_ragged());
         let ragged = ragged.ok_or_else(super::uniform_length_error)?;
-        ragged.prefetch_offsets(&ExampleRows::new(&self.split, request, true)?);
+        ragged.prefetch_offsets(&ExampleRows::new(request, true)?);
         for &row in request.examples {
-            lengths.push(ragged.len(&self.split, row)? / ragged.column.step());
+            lengths.push(ragged.len(request.split, row)? / ragged.column.step());
         }
         Ok(())
     }

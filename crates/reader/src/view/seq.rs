@@ -3,7 +3,7 @@
 
 use std::mem::take;
 
-use super::locator::{ExampleRule, Locator};
+use super::locator::{ExampleRule, Locator, examples_before};
 use super::mask::{MASK, mask};
 use super::padding::form;
 use super::stored::push_source_row;
@@ -19,7 +19,6 @@ use crate::format::manifest::Template;
 #[derive(Debug)]
 pub(super) struct SeqView {
     info: ViewInfo,
-    split: Split,
     rule: SeqRule,
     locator: Locator,
 }
@@ -55,12 +54,7 @@ impl SeqView {
         let rule = SeqRule { spec: spec.clone(), template };
         let locator = Locator::new(&split, &rule)?;
         let info = ViewInfo::new(&split, spec, locator.examples);
-        Ok(Self {
-            info: ViewInfo { left_out: locator.rows_left_out, ..info },
-            split,
-            rule,
-            locator,
-        })
+        Ok(Self { info: ViewInfo { left_out: locator.rows_left_out, ..info }, rule, locator })
     }
 
     /// Fills `src` and `trg` from `row` and its markers. Both slices must have the example's
@@ -89,22 +83,26 @@ impl Fill for SeqView {
         &self.info
     }
 
+    fn examples_before(&self, rows: &[usize]) -> Result<Vec<Vec<usize>>> {
+        Ok(vec![examples_before(self.info.split(), &self.rule, rows)?])
+    }
+
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
         let scratch = &mut batch.scratch;
-        self.locator.locate(&self.split, &self.rule, request, scratch)?;
+        self.locator.locate(&self.rule, request, scratch)?;
         let mut rows = take(&mut scratch.rows);
         let mut numbers = take(&mut scratch.counts);
         numbers.clear();
         reserve(&mut rows, scratch.example_runs.len())?;
         reserve(&mut numbers, scratch.example_runs.len())?;
         for run in &scratch.example_runs {
-            rows.push(self.split.ids(run.row)?);
+            rows.push(request.split.ids(run.row)?);
             numbers.push(run.row);
         }
         let Seq { max_len, fixed } = self.rule.spec;
         let lengths = rows.iter().map(|row| self.rule.length(row.len()));
         let width = if fixed { max_len } else { lengths.clone().fold(0, usize::max) };
-        let pad = self.split.marker(Role::Pad);
+        let pad = request.split.marker(Role::Pad);
         let mask = mask(batch, lengths, width)?;
         let mut src = batch.filled(rows.len(), width, pad)?;
         let mut trg = batch.filled(rows.len(), width, pad)?;
@@ -116,16 +114,16 @@ impl Fill for SeqView {
         batch.push_vocab_ids("trg", form(fixed, width, pad.into()), trg);
         batch.scratch.recycle_rows(rows);
         batch.push(MASK, form(fixed, width, 0.0), mask);
-        push_source_row(&self.split, &numbers, batch)?;
+        push_source_row(request.split, &numbers, batch)?;
         batch.scratch.counts = numbers;
         Ok(())
     }
 
     fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
         let mut scratch = Scratch::default();
-        self.locator.locate(&self.split, &self.rule, request, &mut scratch)?;
+        self.locator.locate(&self.rule, request, &mut scratch)?;
         for run in &scratch.example_runs {
-            lengths.push(self.rule.length(self.split.ids_len(run.row)?));
+            lengths.push(self.rule.length(request.split.ids_len(run.row)?));
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! word2vec's views: `skipgram` has a row for each pair of a word and a neighbour, and `cbow` a row
 //! for each word with all its neighbours. An example's number is its word's position in the split.
 
-use super::locator::{ExampleRule, Locator};
+use super::locator::{ExampleRule, Locator, examples_before};
 use super::mask::mask;
 use super::sampling::{NegativeSampler, Subsampler};
 use super::{Cbow, Fill, FillRequest, Skipgram, Spec, ViewInfo};
@@ -19,7 +19,6 @@ const MAX_SMALL_SORT: usize = 16;
 #[derive(Debug)]
 pub(super) struct SkipgramView {
     info: ViewInfo,
-    split: Split,
     spec: Skipgram,
     is_cbow: bool,
     locator: Locator,
@@ -64,7 +63,6 @@ impl SkipgramView {
             subsampler: subsampler.transpose()?,
             negatives: negatives.transpose()?,
             depth: depth.transpose()?,
-            split,
             spec,
             locator,
         })
@@ -115,7 +113,8 @@ impl SkipgramView {
             lengths.extend((*end > start).then(|| *end - start));
             start = std::mem::replace(end, lengths.len());
         }
-        let mut windows = batch.filled(lengths.len(), width, self.split.marker(Role::Pad))?;
+        let mut windows =
+            batch.filled(lengths.len(), width, self.info.split().marker(Role::Pad))?;
         let mut rest = contexts;
         for (window, &length) in windows.chunks_exact_mut(width).zip(&lengths) {
             window[..length].copy_from_slice(&rest[..length]);
@@ -152,7 +151,7 @@ impl SkipgramView {
     }
 
     fn add_paths(&self, depth: usize, targets: &[i32], batch: &mut Batch) -> Result<()> {
-        let vocab = self.split.vocab()?;
+        let vocab = self.info.split().vocab()?;
         let pairs = batch.rows_so_far();
         let mut paths = batch.filled(pairs, depth, -1_i32)?;
         let mut codes = batch.filled(pairs, depth, -1_i8)?;
@@ -213,8 +212,12 @@ impl Fill for SkipgramView {
         &self.info
     }
 
+    fn examples_before(&self, rows: &[usize]) -> Result<Vec<Vec<usize>>> {
+        Ok(vec![examples_before(self.info.split(), &self.spec, rows)?])
+    }
+
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
-        self.locator.locate(&self.split, &self.spec, request, &mut batch.scratch)?;
+        self.locator.locate(&self.spec, request, &mut batch.scratch)?;
         reserve(&mut batch.row_ends, request.examples.len())?;
         let key = |purpose| Key::new(request.seed, request.epoch, purpose);
         let mut pairs = Pairs {
@@ -225,7 +228,7 @@ impl Fill for SkipgramView {
             ends: &mut batch.row_ends,
         };
         for run in &batch.scratch.example_runs {
-            any_width!(self.split.ids(run.row)?, row => self.append_pairs(row, run, &mut pairs))?;
+            any_width!(request.split.ids(run.row)?, row => self.append_pairs(row, run, &mut pairs))?;
         }
         let Pairs { targets, contexts, .. } = pairs;
         if self.is_cbow {

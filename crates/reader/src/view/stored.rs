@@ -24,8 +24,8 @@ pub(super) struct ExampleRows<'a> {
 }
 
 impl<'a> ExampleRows<'a> {
-    pub fn new(split: &'a Split, request: FillRequest<'a>, is_needed: bool) -> Result<Self> {
-        let FillRequest { examples: numbers, prefetch, .. } = request;
+    pub fn new(request: FillRequest<'a>, is_needed: bool) -> Result<Self> {
+        let FillRequest { split, examples: numbers, prefetch, .. } = request;
         let located =
             if is_needed { split.locate_rows(numbers.iter().copied())? } else { Vec::new() };
         Ok(Self { split, numbers, located, prefetch })

@@ -24,7 +24,6 @@ use crate::row_index::RowIndex;
 
 pub(super) struct WholeView {
     info: ViewInfo,
-    split: Split,
     length: usize,
     /// The column `ids`, with the markers that the view adds, and then the lists along it.
     lists: Vec<PaddedList>,
@@ -104,17 +103,23 @@ impl WholeView {
         };
         lists.insert(0, PaddedList { markers, ..ids });
         let long_rows = long_rows.iter().map(|&(row, _)| row).collect();
-        Ok(Self { info, split, length, lists, truncation, groups, long_rows, windows })
+        Ok(Self { info, length, lists, truncation, groups, long_rows, windows })
     }
 
     /// Places `row` from the value `start` of a column on. For a row that fills several windows,
     /// `part` is the number of the window, or `None` for what remains after those.
-    fn place(&self, row: usize, part: Option<usize>, start: usize) -> Result<Placement> {
+    fn place(
+        &self,
+        split: &Split,
+        row: usize,
+        part: Option<usize>,
+        start: usize,
+    ) -> Result<Placement> {
         if let Some(truncation) = &self.truncation {
-            return truncation.place(&self.split, row, start);
+            return truncation.place(split, row, start);
         }
         let Template { before, after } = &self.lists[0].markers;
-        let len = self.split.ids_len(row)?;
+        let len = split.ids_len(row)?;
         let ids = before.len()..before.len() + len;
         let total = ids.end + after.len();
         let first =
@@ -135,6 +140,21 @@ impl Fill for WholeView {
         &self.info
     }
 
+    fn examples_before(&self, rows: &[usize]) -> Result<Vec<Vec<usize>>> {
+        let start = |number: usize| self.windows.start(number);
+        let shared = rows.iter().map(|&row| {
+            match self.groups.partition_point(|&(_, first_row)| first_row <= row).checked_sub(1) {
+                Some(group) => {
+                    start(group) + self.groups[group].0.count_before(row - self.groups[group].1)
+                }
+                None => 0,
+            }
+        });
+        let long_rows_before = |&row: &usize| self.long_rows.partition_point(|&long| long < row);
+        let own = rows.iter().map(|row| start(self.groups.len() + long_rows_before(row)));
+        Ok(vec![shared.collect(), own.collect()])
+    }
+
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
         let FillRequest { examples, prefetch, .. } = request;
         let shape = [examples.len(), self.length];
@@ -153,7 +173,7 @@ impl Fill for WholeView {
             reserve(&mut placements, items.len())?;
             let mut end = number * self.length;
             for (&item, segment) in items.iter().zip(1..) {
-                let placement = self.place(first_row + item as usize, part, end)?;
+                let placement = self.place(request.split, first_row + item as usize, part, end)?;
                 let slots = end..end + placement.len();
                 positions[slots.clone()].iter_mut().zip(0..).for_each(|(slot, at)| *slot = at);
                 segments[slots.clone()].fill(segment);
@@ -163,7 +183,8 @@ impl Fill for WholeView {
             lengths.push(end - number * self.length);
         }
         let form = Form::Fixed(self.length);
-        let located = self.split.locate_rows(placements.iter().map(|placement| placement.row))?;
+        let located =
+            request.split.locate_rows(placements.iter().map(|placement| placement.row))?;
         self.lists.iter().try_for_each(|list| list.prefetch(&located, &placements, prefetch))?;
         for list in &self.lists {
             list.push(&located, &placements, shape, form, batch)?;
