@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 
 from bench_archives import bench_archives
+from bench_buckets import bench_buckets
 from bench_cache import bench_cache
 from bench_chat import bench_chat
 from bench_labels import bench_labels
@@ -39,6 +40,7 @@ PARTS = [
     "chat",
     "python",
     "scale",
+    "buckets",
 ]
 
 
@@ -120,7 +122,7 @@ def main() -> int:
         "--rounds",
         type=int,
         default=7,
-        help="runs of a job; half in loader, labels, chat and scale, twice in cache and python (7)",
+        help="runs of a job; some parts take half or twice as many (7)",
     )
     parser.add_argument("--only", choices=PARTS, help="run one part")
     parser.add_argument(
@@ -159,6 +161,8 @@ def main() -> int:
             targets += bench_python(args.corpus, work, 2 * args.rounds + 1)
         if "scale" in parts:
             targets += bench_scale(work, (args.rounds + 1) // 2)
+        if "buckets" in parts:
+            targets += bench_buckets(args.corpus, work, (args.rounds + 1) // 2)
     print("\n| measure | result | target | |\n|---|---:|---:|---|")
     for target in targets:
         bound = f"{'at least' if target.at_least else 'at most'} {target.bound}"

@@ -43,7 +43,7 @@ class Target:
         return self.value >= self.bound if self.at_least else self.value <= self.bound
 
 
-def measure(command: Command, out: Path) -> Run:
+def measure(command: Command, out: str | Path) -> Run:
     """Times `command` with `out` as its last argument, after removing `out` and syncing."""
     shutil.rmtree(out, ignore_errors=True)
     os.sync()

@@ -156,7 +156,7 @@ impl InputReader {
         on_read: OnRead,
     ) -> Result<(Digest, SkippedFiles)> {
         let shown = input.origin.display_name.as_ref();
-        let mut stored = HashingReader::new(input.open(range.clone())?);
+        let mut stored = HashingReader::new(input.open(range.clone())?.read_through());
         let mut skipped_files = SkippedFiles::default();
         // A range may be too short to detect the record format, so detect it from the start of the
         // file.

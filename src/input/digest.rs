@@ -25,7 +25,7 @@ impl Digest {
     }
 
     pub fn of_range(input: &Input, range: &Range<u64>, on_read: OnRead) -> Result<Self> {
-        HashingReader::new(ReportingReader(input.open(range.clone())?, on_read))
+        HashingReader::new(ReportingReader(input.open(range.clone())?.read_through(), on_read))
             .finish_range(input, range)
     }
 

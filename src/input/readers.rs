@@ -31,6 +31,7 @@ pub(crate) struct RangeReader {
     /// Where reading stops: `end`, or one byte later at the end of the file, to detect that the
     /// file has grown.
     limit: u64,
+    is_read_through: bool,
 }
 
 impl RangeReader {
@@ -40,7 +41,12 @@ impl RangeReader {
         let base = input.spooled_at.unwrap_or(0);
         let file = storage::open(&input.path)?;
         file.check_version(input.version)?;
-        Ok(Self { file, base, position: start, end, limit })
+        Ok(Self { file, base, position: start, end, limit, is_read_through: false })
+    }
+
+    /// Says that the whole range will be read, so that an object is fetched in few requests.
+    pub fn read_through(self) -> Self {
+        Self { is_read_through: true, ..self }
     }
 
     pub fn skip_to(&mut self, position: u64) -> &mut Self {
@@ -76,11 +82,11 @@ impl Read for RangeReader {
         if wanted == 0 {
             return Ok(0);
         }
-        let read = self.file.read_before(
-            &mut buffer[..wanted],
-            self.base + self.position,
-            self.base + self.limit,
-        );
+        let (buffer, offset) = (&mut buffer[..wanted], self.base + self.position);
+        let read = match self.is_read_through {
+            true => self.file.read_through(buffer, offset, self.base + self.limit),
+            false => self.file.read_at(buffer, offset),
+        };
         READ_FAILURE.set(read.as_ref().err().map(|error| match error.raw_os_error() {
             Some(number) => io::Error::from_raw_os_error(number),
             None => io::Error::new(error.kind(), error.to_string()),

@@ -13,8 +13,8 @@ pub(crate) trait ReadAt: Debug + Send + Sync {
     /// Reads some bytes at `offset`. Returns how many, which is 0 at the end of the file.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
 
-    /// Works like [`Self::read_at`], for a caller that will read nothing from `limit` on.
-    fn read_before(&self, buffer: &mut [u8], offset: u64, _limit: u64) -> io::Result<usize> {
+    /// Works like [`Self::read_at`], for a caller that will read every byte before `end`, and no more.
+    fn read_through(&self, buffer: &mut [u8], offset: u64, _end: u64) -> io::Result<usize> {
         self.read_at(buffer, offset)
     }
 

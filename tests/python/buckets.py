@@ -66,7 +66,7 @@ class Prefix:
         return [o["Key"].removeprefix(start) for page in pages for o in page.get("Contents", [])]
 
     def files(self, key):
-        """The contents of a dataset, as `local_files` gives them, and of anything left beside it."""
+        """The files of a dataset, as `local_files` gives them, and anything left beside them."""
         return {name: self.get(f"{key}/{name}") for name in self.keys(key) if name != ".stamp"}
 
 
@@ -152,7 +152,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command == "HEAD":
             return
-        if fault in ["cut", "stall"]:
+        if body and fault in ["cut", "stall"]:
             self.wfile.write(body[: len(body) // 2])
             time.sleep(20 if fault == "stall" else 0)
             raise ConnectionError

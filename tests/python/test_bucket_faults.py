@@ -1,6 +1,7 @@
 """Tests that network faults are retried or reported, and that no secret is passed on."""
 
 import collections
+import gzip
 import pickle
 import time
 
@@ -29,9 +30,8 @@ def first_attempts(fault, is_wanted=lambda request: True):
     seen = collections.Counter()
 
     def decide(request):
-        seen[
-            kind := (request.method, request.key, request.query, request.headers.get("range"))
-        ] += 1
+        end = request.headers.get("range", "").partition("-")[2]
+        seen[kind := (request.method, request.key, request.query, end)] += 1
         return fault if seen[kind] == 1 and is_wanted(request) else None
 
     return decide
@@ -62,18 +62,24 @@ def test_an_upload_that_arrives_damaged_is_never_part_of_a_dataset(local, bucket
     assert bucket.files("out") == local_files(local.path)
 
 
-def test_wrong_bytes_in_an_input_never_give_a_wrong_row(local, bucket, proxy):
-    proxy.fault = first_attempts("flip", lambda request: request.key.endswith("/in"))
-    said = run("compile", "text", bucket.url("in"), "-o", bucket.url("out"), fails=True)
-    assert bucket.url("in") in said and "manifest.json" not in bucket.keys("out")
+def test_wrong_bytes_in_a_compressed_input_are_reported(local, bucket, proxy):
+    bucket.put("in.gz", gzip.compress(bucket.get("in")))
+    proxy.fault = first_attempts("flip", lambda request: request.key.endswith(".gz"))
+    said = run("compile", "text", bucket.url("in.gz"), "-o", bucket.url("out"), fails=True)
+    assert bucket.url("in.gz") in said and not bucket.keys("out")
+
+
+def test_a_download_that_is_cut_again_and_again_goes_on(local, bucket, proxy):
+    proxy.fault = lambda r: "cut" if r.is_shard and len(proxy.fetched()) < 13 else None
+    assert lists(shardc.open(bucket.url("data"))["train"][0]) == lists(local["train"][0])
 
 
 @pytest.mark.parametrize("fault", ["flip", "stall", 403])
 def test_a_lasting_fault_of_a_shard_is_reported(local, bucket, proxy, fault, monkeypatch):
     monkeypatch.setenv("SHARDC_TIMEOUT", "0.3")
     train = shardc.open(bucket.url("data"))["train"]
-    proxy.fault = lambda request: fault if request.key.endswith("part-00000.parquet") else None
-    with pytest.raises((shardc.Error, OSError), match="data/train/part-00000.parquet"):
+    proxy.fault = lambda request: fault if request.key.endswith("part-000000.parquet") else None
+    with pytest.raises((shardc.Error, OSError), match="data/train/part-000000.parquet"):
         train[0]
     proxy.fault = lambda request: None
     assert lists(train[0]) == lists(local["train"][0])

@@ -107,7 +107,7 @@ def test_a_mix_fetches_each_shard_once(local, bucket, proxy, quarter, tmp_path):
     for data in [half, local]:
         train = data["train"]
         parts = [train[: len(train) // 2], train[len(train) // 2 :]]
-        mixes.append(batches(shardc.mix([part.padded(20) for part in parts], [1, 1])))
+        mixes.append(batches(shardc.mix([(part.padded(20), 1) for part in parts], len(train))))
     assert mixes[0] == mixes[1] and sum(times_fetched(proxy, local)) < 1.4 * SHARDS
 
 
@@ -186,7 +186,7 @@ def test_a_warm_cache_needs_no_network_and_is_checked(local, bucket, proxy, monk
     with monkeypatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
         assert read() == expected
-        assert shardc.open(url, cache=tmp_path / "cache").vocab[5] == local.vocab[5]
+        assert shardc.open(url, cache=tmp_path / "cache").vocab.term(5) == local.vocab.term(5)
     for path in tmp_path.glob("cache/*.*[!k]"):
         body = path.read_bytes()
         path.unlink()

@@ -1,7 +1,6 @@
 """Tests builds from and to a bucket against local builds of the same files."""
 
 import gzip
-import json
 import shutil
 import subprocess
 import threading
@@ -19,12 +18,6 @@ import shardc
 pytestmark = pytest.mark.filterwarnings("ignore::shardc.CompileWarning")
 
 SMALL = "--shard-size=20kB"
-
-
-def without_sources(files):
-    """Leaves out the card and the manifest's options, which may name where a file came from."""
-    manifest = json.loads(files["manifest.json"])
-    return {n: body for n, body in files.items() if n.endswith(".parquet")}, manifest["splits"]
 
 
 @pytest.fixture
@@ -54,9 +47,9 @@ def test_urls_and_local_paths_mix(corpus, bucket, tmp_path):
     run("compile", "text", folder / "0.txt", folder / "1.txt", "-o", tmp_path / "local")
     run("compile", "text", folder / "0.txt", f"{url}/1.txt", "-o", tmp_path / "mixed")
     run("compile", "text", f"{url}/[01].txt", "-o", bucket.url("glob") + "/")
-    expected = without_sources(local_files(tmp_path / "local"))[1]
-    assert without_sources(local_files(tmp_path / "mixed"))[1] == expected
-    assert without_sources(bucket.files("glob"))[1] == expected
+    assert bucket.files("glob") == local_files(tmp_path / "local")
+    ids = [pq.read_table(tmp_path / name / "train")["ids"] for name in ["mixed", "local"]]
+    assert ids[0] == ids[1]
 
 
 def test_many_keys_odd_keys_and_folder_markers(bucket, proxy, tmp_path):
@@ -112,8 +105,8 @@ def test_a_missing_shard_is_built_again(corpus, bucket):
     build = ["compile", "text", corpus[1], SMALL, "-o", bucket.url("out")]
     run(*build)
     before = bucket.files("out")
-    bucket.delete("out/train/part-00003.parquet")
-    assert "part-00003" in run("verify", bucket.url("out"), fails=True)
+    bucket.delete("out/train/part-000003.parquet")
+    assert "part-000003" in run("verify", bucket.url("out"), fails=True)
     assert "up to date" not in run(*build)
     assert bucket.files("out") == before
 
@@ -156,12 +149,12 @@ def start_and_kill(build, proxy, is_time):
 
 
 @pytest.mark.parametrize("machine", ["same", "other"])
-@pytest.mark.parametrize("last", ["part-00012.parquet", "manifest.json"])
+@pytest.mark.parametrize("last", ["part-000012.parquet", "manifest.json"])
 def test_a_killed_build_goes_on(corpus, bucket, proxy, tmp_path, machine, last):
     run("compile", "text", corpus[0], SMALL, "-o", tmp_path / "local")
     build = ["compile", "text", corpus[1], SMALL, "-o", bucket.url("out")]
     start_and_kill(build, proxy, lambda r: r.method == "PUT" and r.key.endswith(last))
-    with pytest.raises(shardc.Error, match="no manifest.json"):
+    with pytest.raises(FileNotFoundError, match="no manifest.json"):
         shardc.open(bucket.url("out"))
     assert "has begun to write" in run(*build, "--min-count=2", fails=True)
     uploaded = sum("/part-" in key for key in bucket.keys("out"))
@@ -220,7 +213,12 @@ def test_other_commands_agree_with_the_local_dataset(corpus, bucket, tmp_path):
     local, remote = tmp_path / "out", bucket.url("out")
     run("compile", "text", corpus[0], SMALL, "--tree", "-o", local)
     bucket.upload(local, "out")
-    for command in [["head"], ["head", "--view=packed:length=9"], ["vocab"], ["inspect", "--json"]]:
+    for command in [
+        ["head"],
+        ["head", "--view=packed:length=9"],
+        ["vocab", "-o", "-"],
+        ["inspect", "--json"],
+    ]:
         said = [run(command[0], d, *command[1:]).replace(str(d), "") for d in [local, remote]]
         assert said[0] == said[1]
     run("verify", remote)
@@ -232,10 +230,10 @@ def test_other_commands_agree_with_the_local_dataset(corpus, bucket, tmp_path):
 
 
 def test_inspect_and_head_fetch_little(bucket, proxy, tmp_path):
-    (tmp_path / "in").write_bytes(text(rows(0, 20_000)) * 60)
-    run("compile", "text", tmp_path / "in", "--shard-size=12MB", "-o", bucket.url("out"))
+    (tmp_path / "in").write_bytes(text([sum(rows(0, 100), [])]) * 20_000)
+    run("compile", "text", tmp_path / "in", "--shard-size=20MB", "-o", bucket.url("out"))
     size = sum(map(len, bucket.files("out").values()))
-    for command, share in [("inspect", 0.02), ("head", 0.1)]:
+    for command, share in [("inspect", 0.05), ("head", 0.15)]:
         proxy.requests.clear()
         run(command, bucket.url("out"))
         assert sum(request.bytes for request in proxy.requests) < share * size

@@ -361,7 +361,7 @@ def test_a_task_opens_only_its_own_inputs(spark, bucket, proxy, monkeypatch):
         wrap_tasks(monkeypatch, task, lambda work, nth: os.environ.update(settings) or work())
     shardc.spark.compile(spark, "text", bucket.url("in"), bucket.url("out"), shard_size=SHARD)
     of_inputs = [request for request in proxy.requests if "/in/" in request.key]
-    assert len(of_inputs) <= 2 * 12 + 4
+    assert len(of_inputs) <= 3 * 12 and sum(r.method == "GET" for r in of_inputs) <= 2 * 12
     assert (
         sum(request.is_listing and "in" in request.query.split("%2F") for request in proxy.requests)
         < 5

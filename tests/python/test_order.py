@@ -117,7 +117,7 @@ def test_full_and_block_shuffles(numbered, n):
 @pytest.mark.parametrize("per_window", [1, 2, 3, 1000])
 def test_shard_shuffle(numbered, per_window):
     manifest = json.loads((numbered.path / "manifest.json").read_text())
-    sizes = [shard["rows"] for shard in manifest["splits"]["train"]["shards"]]
+    sizes = [shard["rows"] for shard in manifest["splits"][0]["shards"]]
     settings = {"shuffle": "shard", "shards_per_window": per_window, **DRAWS}
     assert order_of(numbered["train"].rows(), **settings) == shards(sizes, per_window, KEY)
 

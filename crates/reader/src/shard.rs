@@ -146,6 +146,11 @@ impl Shard {
         Err(Error::damaged(&self.path, format!("its checksum is {found}, not {}", entry.checksum)))
     }
 
+    /// Skips the checks of single blocks, for a file that is known to match its own checksum.
+    pub fn assume_intact(&self) {
+        self.file.mark_all_verified();
+    }
+
     /// Reads one row group whole, and checks each chunk against its checksum.
     pub fn check_row_group(&self, group: usize, columns: &[Column]) -> Result<()> {
         self.check_chunks(group, columns, |_| true)

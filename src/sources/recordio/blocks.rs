@@ -40,7 +40,8 @@ impl<'s, 'e> BlockBuilder<'s, 'e> {
     pub fn read(&mut self, inputs: SourceInputs, part: &Part, on_read: OnRead) -> Result<Digest> {
         let input = &inputs.all[part.input];
         let range = &part.range;
-        let stored = HashingReader::new(ReportingReader(input.open(range.clone())?, on_read));
+        let stored =
+            HashingReader::new(ReportingReader(input.open(range.clone())?.read_through(), on_read));
         let mut chunks = ChunkReader::new(input, stored, range.clone());
         let stream = Stream::binary(input, "recordio");
         let mut is_first = range.start == 0;

@@ -104,7 +104,7 @@ struct Block<'s> {
 impl<'s> Block<'s> {
     fn add(&mut self, input: &'s Input, on_read: OnRead) -> Result<Digest> {
         let start = self.bytes.len();
-        let mut reader = HashingReader::new(input.open(input.full_range())?);
+        let mut reader = HashingReader::new(input.open(input.full_range())?.read_through());
         let mut error = (input.size > MAX_RECORD as u64).then_some(RecordError::malformed(
             "the file is larger than the limit of 1 GiB",
             "Leave it out with --include",

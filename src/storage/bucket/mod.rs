@@ -30,6 +30,10 @@ pub(crate) use listings::refresh;
 pub(crate) use transaction::{WORK, is_temporary, work_folders};
 pub(crate) use watch::Watch;
 
+/// The size of the parts in which objects are uploaded, by shardc as by Amazon's tools. Requests for
+/// whole parts are the cheapest for a store, which may have to decompress a part to serve any of it.
+pub(super) const PART_BYTES: u64 = 8 << 20;
+
 /// The number of small requests that are under way at once.
 pub(super) const REQUESTS_AT_ONCE: usize = 32;
 

@@ -12,13 +12,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use shardc_reader::format::Checksum;
 
 use super::client::{self, Pending};
-use super::{Object, Persistence, changed, watched};
+use super::{Object, PART_BYTES, Persistence, changed, watched};
 use crate::storage::ReadAt;
 use crate::storage::url::Url;
 use crate::util::{PerProcess, lock};
 
 const SMALLEST_RANGE: u64 = 64 << 10;
-const LARGEST_RANGE: u64 = 4 << 20;
 /// The most bytes that are fetched ahead of one reader.
 const MAX_AHEAD: u64 = 16 << 20;
 
@@ -74,7 +73,7 @@ impl Ranges {
     fn insert(&mut self, id: u64, fetched: Arc<Fetched>) {
         let budget =
             (rayon::current_thread_index().map_or(1, |_| rayon::current_num_threads()) as u64 + 2)
-                * (MAX_AHEAD + LARGEST_RANGE);
+                * (MAX_AHEAD + PART_BYTES);
         self.clock += 1;
         self.bytes += fetched.range.end - fetched.range.start;
         self.by_last_use.insert(self.clock, (id, fetched.range.start));
@@ -116,32 +115,28 @@ impl ObjectReader {
         let streak = ranges.streak_before(self.id, offset);
         let next = ranges.all.range((self.id, offset)..=(self.id, u64::MAX)).next();
         let limit = next.map_or(limit, |(&(_, start), _)| start.min(limit)).min(self.object.size);
-        let range =
-            offset..limit.min(offset + wanted.max(streak).clamp(SMALLEST_RANGE, LARGEST_RANGE));
+        let limit = limit.min((offset + 1).next_multiple_of(PART_BYTES));
+        let range = offset..limit.min(offset + wanted.max(streak).max(SMALLEST_RANGE));
         let request = Some(client::get(&self.url, Some(range.clone()), Persistence::Full)).into();
         let fetched = Arc::new(Fetched { range, streak, request, bytes: OnceLock::new() });
         ranges.insert(self.id, fetched.clone());
         fetched
     }
-}
 
-impl ReadAt for ObjectReader {
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.read_before(buffer, offset, u64::MAX)
-    }
-
-    fn read_before(&self, buffer: &mut [u8], offset: u64, limit: u64) -> io::Result<usize> {
-        let limit = limit.min(self.object.size);
+    /// `end` is where the caller will stop, if it will read every byte until then.
+    fn read(&self, buffer: &mut [u8], offset: u64, end: Option<u64>) -> io::Result<usize> {
+        let limit = end.unwrap_or(u64::MAX).min(self.object.size);
+        let wanted = if end.is_some() { MAX_AHEAD } else { MAX_AHEAD.min(buffer.len() as u64) };
         if offset >= limit || buffer.is_empty() {
             return Ok(0);
         }
         let mut ranges = lock(RANGES.get());
-        let fetched = self.range_at(&mut ranges, offset, buffer.len() as u64, limit);
+        let fetched = self.range_at(&mut ranges, offset, wanted, limit);
         let streak = fetched.streak + offset - fetched.range.start;
         let ahead = if streak < SMALLEST_RANGE { 0 } else { streak.min(MAX_AHEAD) };
         let mut end = fetched.range.end;
-        while end < limit.min(offset + (buffer.len() as u64).min(MAX_AHEAD).max(ahead)) {
-            end = self.range_at(&mut ranges, end, buffer.len() as u64, limit).range.end;
+        while end < limit.min(offset + wanted.max(ahead)) {
+            end = self.range_at(&mut ranges, end, wanted, limit).range.end;
         }
         drop(ranges);
 
@@ -160,6 +155,16 @@ impl ReadAt for ObjectReader {
         let count = rest.len().min(buffer.len());
         buffer[..count].copy_from_slice(&rest[..count]);
         Ok(count)
+    }
+}
+
+impl ReadAt for ObjectReader {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.read(buffer, offset, None)
+    }
+
+    fn read_through(&self, buffer: &mut [u8], offset: u64, end: u64) -> io::Result<usize> {
+        self.read(buffer, offset, Some(end))
     }
 
     fn size(&self) -> io::Result<u64> {

@@ -7,9 +7,7 @@ use std::path::Path;
 use super::client::{self, Multipart, Pending, UploadedPart};
 use crate::storage::url::Url;
 
-/// The size of a part. S3 wants at least 5 MiB, and at most 10,000 parts, so it doubles after every
-/// `PARTS_OF_ONE_SIZE`.
-const PART_BYTES: usize = 8 << 20;
+/// S3 takes at most 10,000 parts, so their size doubles after this many.
 const PARTS_OF_ONE_SIZE: usize = 1000;
 const PARTS_AT_ONCE: usize = 6;
 
@@ -44,7 +42,7 @@ impl Upload {
     }
 
     fn part_bytes(&self) -> usize {
-        PART_BYTES << (self.part_number() / PARTS_OF_ONE_SIZE)
+        (super::PART_BYTES as usize) << (self.part_number() / PARTS_OF_ONE_SIZE)
     }
 
     fn send_part(&mut self) -> io::Result<()> {

@@ -16,13 +16,15 @@ use shardc_reader::{Error, FetchRequest, Part, Remote, Result, Shard, Source};
 
 use super::cache::{DiskCache, Name, Need};
 use super::{mapped, prefetch};
-use crate::storage::bucket::{Persistence, client, in_parallel};
+use crate::storage::bucket::{PART_BYTES, Persistence, client, in_parallel};
 use crate::storage::url::Url;
 use crate::util::{PerProcess, lock};
 
-const RANGE_BYTES: usize = 4 << 20;
+const RANGE_BYTES: usize = PART_BYTES as usize;
 /// How many ranges of one file are under way at once: of a download, and of a part.
-const RANGES_AT_ONCE: [usize; 2] = [4, 16];
+const RANGES_AT_ONCE: [usize; 2] = [2, 16];
+/// Larger writes take huge pages, which cost a virtual machine more than a short stay repays.
+const WRITE_BYTES: usize = 256 << 10;
 /// How often bytes that fail their checksum are fetched.
 const ATTEMPTS: u32 = 4;
 
@@ -203,9 +205,11 @@ impl RemoteFiles {
             let mut position = 0;
             let all = 0..entry.bytes as usize;
             self.fetch_ranges(entry, &[all], RANGES_AT_ONCE[0], |bytes| {
-                hasher.write(bytes);
-                file.write_all_at(bytes, position).map_err(|error| Error::io(&folder, error))?;
-                position += bytes.len() as u64;
+                for step in bytes.chunks(WRITE_BYTES) {
+                    hasher.write(step);
+                    file.write_all_at(step, position).map_err(|error| Error::io(&folder, error))?;
+                    position += step.len() as u64;
+                }
                 Ok(())
             })?;
             if hasher.finish() != entry.checksum.0 {
@@ -331,6 +335,7 @@ impl Remote for RemoteFiles {
                 return Ok(shard);
             }
             let shard = Arc::new(self.open_whole(entry, columns)?);
+            shard.assume_intact();
             mapped::keep_whole(key, &shard);
             Ok(shard)
         };

@@ -17,14 +17,14 @@ use crate::view::{ShardOrder, ShardPlace};
 #[derive(Debug, Default)]
 pub(super) struct LastRequest(Mutex<(Vec<Stage>, Option<Arc<FetchRequest>>)>);
 
-/// The key of an order, the number of its current window, and whether the next one is due.
+/// The key of an order, its current window, and whether the next may evict the previous.
 type Stage = (Option<u64>, usize, bool);
 
 fn stage(order: &ShardOrder, position: usize) -> Stage {
     let (window, positions) = order.window_at(position);
-    // Fetching the next window evicts the previous one, which a slower rank may still be reading.
-    let is_next_due = position - positions.start >= positions.len() / 4;
-    (order.key.map(|key| key.0), window, is_next_due)
+    // At first, a slower rank may still be reading the previous window.
+    let may_evict = position - positions.start >= positions.len() / 4;
+    (order.key.map(|key| key.0), window, may_evict)
 }
 
 impl Loader {
@@ -91,12 +91,14 @@ impl LastRequest {
         }
         let windows = || places.iter().map(|(order, _)| order).zip(&stages);
         let current = windows().flat_map(|(order, &(_, window, _))| order.shards_of(window));
-        let due = windows().filter(|(_, (.., is_next_due))| *is_next_due);
+        // The first batch shares the network with no later one.
+        let due = windows().filter(|(_, (.., may_evict))| *may_evict || last.1.is_some());
         let next = due.flat_map(|(order, &(_, window, _))| order.shards_of(window + 1));
         let files = current.chain(next).filter_map(|shard| Some((shard.remote()?, shard.file())));
         let files = Vec::from_iter(files);
         files.first().inspect(|(remote, _)| remote.release());
-        let request = Arc::new(FetchRequest(SystemTime::now()));
+        let earlier = last.1.as_ref().filter(|_| stages.iter().all(|(.., may_evict)| !may_evict));
+        let request = Arc::new(FetchRequest(earlier.map_or_else(SystemTime::now, |last| last.0)));
         files.iter().for_each(|(remote, file)| remote.keep(file));
         files.iter().for_each(|(remote, file)| remote.prefetch(file, Arc::downgrade(&request)));
         *last = (stages, Some(request));

@@ -71,6 +71,10 @@ impl CheckedFile {
         self.mapping.release_pages();
     }
 
+    pub fn mark_all_verified(&self) {
+        self.verified.iter().for_each(|word| word.store(u64::MAX, Relaxed));
+    }
+
     /// Returns the first byte range that failed its checksum, if any.
     pub fn failed_range(&self) -> Option<&Range<usize>> {
         self.failed_range.get()

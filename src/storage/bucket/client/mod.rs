@@ -127,10 +127,15 @@ pub(crate) fn get(
         let mut attempts = Attempts::new(&store, persistence);
         let mut download = Download { range, bytes: Vec::new(), object: None };
         loop {
-            match download.resume(&store, &key, &attempts).await {
+            let received = download.bytes.len();
+            let failure = match download.resume(&store, &key, &attempts).await {
                 Ok(object) => return Ok((download.bytes, object)),
-                Err(failure) => attempts.back_off(failure).await?,
+                Err(failure) => failure,
+            };
+            if download.bytes.len() > received {
+                attempts.forgive();
             }
+            attempts.back_off(failure).await?;
         }
     })
 }

@@ -99,6 +99,12 @@ impl<'a> Attempts<'a> {
         tokio::time::timeout(limit, step).await.map_err(|_| Failure::Stalled)?.map_err(Into::into)
     }
 
+    /// Forgets the failures so far, since the request has come nearer to its end. Stalls still
+    /// count, so that a server that sends a byte now and then cannot hold it up for ever.
+    pub fn forgive(&mut self) {
+        self.failures = self.stalls;
+    }
+
     /// Pauses before the next attempt, or returns the error if there is to be none.
     pub async fn back_off(&mut self, failure: Failure) -> io::Result<()> {
         self.failures += 1;
