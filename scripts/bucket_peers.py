@@ -62,12 +62,12 @@ def convert(tokens: str, folder: str) -> None:
 
 
 def report(started: float, batches: Iterable[Any]) -> None:
-    """Reads `batches`, and adds up one column, so that the readers can be compared."""
+    """Takes `batches` as int64, as a model needs them. Adds up a column, to compare the readers."""
     first, rows, total = 0.0, 0, 0
     for batch in batches:
         first = first or time.perf_counter() - started
         rows += len(batch)
-        total += int(np.asarray(batch)[:, -1].sum())
+        total += int(np.asarray(batch, np.int64)[:, -1].sum())
     seconds = time.perf_counter() - started
     print(json.dumps({"seconds": seconds, "first": first, "check": [rows, total]}))
 

@@ -52,10 +52,10 @@ class Prefix:
     def delete(self, key):
         self.s3.delete_object(Bucket=self.bucket, Key=f"{self.name}/{key}")
 
-    def upload(self, folder, key):
+    def upload(self, folder, key=""):
         """Copies every file below `folder`, and returns the URL of the copy."""
         files = [path for path in Path(folder).rglob("*") if path.is_file()]
-        put = lambda path: self.put(f"{key}/{path.relative_to(folder)}", path.read_bytes())  # noqa: E731
+        put = lambda path: self.put(Path(key, path.relative_to(folder)), path.read_bytes())  # noqa: E731
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(put, files))
         return self.url(key)

@@ -12,7 +12,9 @@ import tarfile
 from collections import Counter
 from pathlib import Path
 
+import bucket_server
 import pytest
+from buckets import Prefix
 from conftest import BIN, ROOT, SPARK, blocks, prepare_spark
 from manual import run_page
 from test_recordio import chunk
@@ -53,6 +55,10 @@ def test_the_page_shows_what_its_code_prints(page, request, monkeypatch, tmp_pat
         request.getfixturevalue("spark")
     for model in re.findall(r"^hf download (\S+)", text, re.MULTILINE):
         fetch(model)
+    if page.endswith("buckets.md"):
+        endpoint = request.getfixturevalue("endpoint")
+        monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+        Prefix(bucket_server.client(endpoint), "corpus").upload("examples/corpus")
     if page.endswith("migrate.md"):
         write_files_of_other_tools()
     real = run_page(text)

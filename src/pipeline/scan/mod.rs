@@ -55,6 +55,7 @@ pub(super) fn scan(
     let bytes = fresh.iter().map(|piece| piece.bytes()).sum();
     let counters = context.threads.install(|| SharedCounters::new(context, attempt, bytes))?;
     let mut read = scanner::read(context, attempt, &fresh, &counters).into_iter();
+    crate::storage::bucket::forget_ranges();
     context.progress.check_cancelled()?;
     context.job.tracker.watch.check()?;
 

@@ -27,6 +27,7 @@ use reader::ObjectReader;
 use watch::watched;
 
 pub(crate) use listings::refresh;
+pub(crate) use reader::forget_ranges;
 pub(crate) use transaction::{WORK, is_temporary, work_folders};
 pub(crate) use watch::Watch;
 

@@ -46,7 +46,8 @@ struct Ranges {
 
 static RANGES: PerProcess<Mutex<Ranges>> = PerProcess::new();
 
-pub(super) fn forget() {
+/// Frees all ranges that no reader is using.
+pub(crate) fn forget_ranges() {
     *lock(RANGES.get()) = Ranges::default();
 }
 

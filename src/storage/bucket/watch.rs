@@ -37,7 +37,7 @@ impl Watch {
     /// Starts again, for the next task.
     pub fn restart(&self) {
         super::listings::forget();
-        super::reader::forget();
+        super::forget_ranges();
         let mut failures = lock(FAILURES.get());
         failures.watches += 1;
         self.0.store(failures.watches, Relaxed);

@@ -18,6 +18,7 @@ use object_store::list::PaginatedListStore;
 use object_store::multipart::MultipartStore;
 use object_store::{ClientConfigKey, ObjectStore, RetryConfig, StaticCredentialProvider};
 
+use super::content_md5;
 use crate::storage::url::Url;
 use crate::util::{PerProcess, lock};
 
@@ -109,8 +110,10 @@ impl Store {
     }
 
     fn amazon(bucket: &str) -> object_store::Result<Self> {
-        let mut builder =
-            AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(no_retries());
+        let mut builder = AmazonS3Builder::from_env()
+            .with_http_connector(content_md5::Connector)
+            .with_bucket_name(bucket)
+            .with_retry(no_retries());
         let get = |key| builder.get_config_value(&key).filter(|value| !value.is_empty());
         let has = |keys: &[Aws]| keys.iter().all(|&key| get(key).is_some());
         let is_anonymous = !(has(&[Aws::AccessKeyId])

@@ -4,6 +4,7 @@
 //! may pass is repeated, and every request ends within a limited time.
 
 mod connect;
+mod content_md5;
 mod retry;
 mod web;
 
