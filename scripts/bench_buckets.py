@@ -5,6 +5,8 @@ import shutil
 import statistics
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,16 @@ def install_peers() -> None:
     if not PEERS.exists():
         subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
     subprocess.run([PEERS / "bin/python", "-m", "pip", "install", "--quiet", *PACKAGES], check=True)
+
+
+@contextmanager
+def empty_server(work: Path) -> Iterator[Any]:
+    """Yields the client of a new server. Its files are deleted afterwards, to spare the disk."""
+    (folder := work / "server").mkdir()
+    with bucket_server.serve(folder) as endpoint:
+        os.environ.update(bucket_server.environment(endpoint), S3_ENDPOINT_URL=endpoint)
+        yield bucket_server.client(endpoint)
+    shutil.rmtree(folder)
 
 
 def size_of(folder: Path) -> int:
@@ -119,25 +131,25 @@ def bench_buckets(corpus: Path, work: Path, rounds: int) -> list[Target]:
     install_peers()
     fetch = [sys.executable, "-c", FETCH, MODELS["GPT-2"].repository, "tokenizer.json"]
     tokenizer = subprocess.check_output(fetch, text=True).strip()
-    for name in ["server", "documents", "temporary"]:
+    for name in ["documents", "temporary"]:
         (work / name).mkdir()
     for copy in range(COPIES):
         shutil.copytree(corpus, work / "lines" / str(copy))
         make_documents(sorted(corpus.glob("*.txt")), work / f"documents/{copy}.jsonl")
 
-    with bucket_server.serve(work / "server") as endpoint:
-        os.environ.update(bucket_server.environment(endpoint), TMPDIR=str(work / "temporary"))
-        os.environ.update(
-            S3_ENDPOINT_URL=endpoint, AWS_ALLOW_HTTP="true", LITDATA_DISABLE_VERSION_CHECK="1"
-        )
-        s3 = bucket_server.client(endpoint)
-        print("\n| job | GB in | GB out | local, seconds | transfer | in the bucket | peak MB |")
-        print("|---|---:|---:|---:|---:|---:|---:|")
+    os.environ.update(
+        TMPDIR=str(work / "temporary"), AWS_ALLOW_HTTP="true", LITDATA_DISABLE_VERSION_CHECK="1"
+    )
+    print("\n| job | GB in | GB out | local, seconds | transfer | in the bucket | peak MB |")
+    print("|---|---:|---:|---:|---:|---:|---:|")
+    with empty_server(work) as s3:
         targets = race_builds(s3, "counting words", work / "lines", [], rounds)
-        flags: Command = ["--tokenizer", tokenizer]
+    flags: Command = ["--tokenizer", tokenizer]
+    with empty_server(work) as s3:
         targets += race_builds(s3, "GPT-2", work / "documents", flags, rounds)
-        flags += ["--quiet", f"--shard-size={SHARD_BYTES}", "-o", work / "out"]
-        subprocess.run([SHARDC, "compile", "text", work / "documents", *flags], check=True)
+    flags += ["--quiet", f"--shard-size={SHARD_BYTES}", "-o", work / "out"]
+    subprocess.run([SHARDC, "compile", "text", work / "documents", *flags], check=True)
+    with empty_server(work) as s3:
         targets.append(race_epochs(s3, work / "out", work, rounds))
     del os.environ["TMPDIR"]
     return targets

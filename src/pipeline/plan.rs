@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::cache::Fingerprinter;
@@ -75,9 +76,12 @@ pub(super) fn plan(context: &Context) -> Result<Vec<Piece>> {
     // The bytes left in the last piece, if it is a run of small files.
     let mut room = None;
     let mut formats = Vec::new();
-    for (number, input) in context.inputs.iter().enumerate() {
-        let InputRanges { ranges, format_key } =
-            context.source.ranges(context.source_inputs(), number)?;
+    // In a bucket, each look at a file waits for a request.
+    let ranges_of = |number| context.source.ranges(context.source_inputs(), number);
+    let numbers = (0..context.inputs.len()).into_par_iter();
+    let all_ranges: Vec<_> = context.threads.install(|| numbers.map(ranges_of).collect());
+    for (number, (input, found)) in context.inputs.iter().zip(all_ranges).enumerate() {
+        let InputRanges { ranges, format_key } = found?;
         formats.push(format_key);
         let bytes = ranges.last().map_or(0, |last| last.end);
         let mut parts = ranges.into_iter().map(|range| Part { input: number, range }).peekable();
