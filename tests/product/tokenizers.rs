@@ -131,7 +131,7 @@ fn roles_move_among_its_own_tokens_and_nothing_else_may_shape_its_vocabulary() {
     folder.fails(
         1,
         "compile text in --tokenizer org/model -o other",
-        &["org/model", "hf download"],
+        &["org/model", "hf://ORG/NAME"],
     );
     folder.fails(
         1,

@@ -42,10 +42,14 @@ def test_every_example_comes_once_across_a_resume(numbered, name):
             settings["bucket"] = rng.choice([0, 10, 1000])
             sizes = rng.choice([sizes, [{"max_tokens": 20}] * 2])
         before, after = rng.randint(1, 3), rng.randint(1, 3)
-        first = [view.loader(**sizes[0], **settings, rank=r, world_size=before) for r in range(before)]
+        first = [
+            view.loader(**sizes[0], **settings, rank=r, world_size=before) for r in range(before)
+        ]
         steps = rng.randrange(len(first[0]))
         state = json.loads(json.dumps(first[0].state(steps)))
-        rest = [view.loader(**sizes[1], resume=state, rank=r, world_size=after) for r in range(after)]
+        rest = [
+            view.loader(**sizes[1], resume=state, rank=r, world_size=after) for r in range(after)
+        ]
         seen = [index for batch in examples(first, steps) + examples(rest) for index in batch]
         assert sorted(seen) == list(range(len(view))), (settings, sizes)
 
