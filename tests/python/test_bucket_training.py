@@ -180,13 +180,17 @@ def test_a_process_that_is_killed_in_a_download_blocks_nobody(local, remote, pro
 
 
 def test_a_warm_cache_needs_no_network_and_is_checked(local, bucket, proxy, monkeypatch, tmp_path):
-    url, expected = bucket.upload(local.path, "data"), batches(local["train"].packed(128))
-    read = lambda: batches(shardc.open(url, cache=tmp_path / "cache")["train"].packed(128))  # noqa: E731
+    url = bucket.upload(local.path, "data")
+    expected = (batches(local["train"].packed(128)), local.vocab.term(5))
+
+    def read():
+        data = shardc.open(url, cache=tmp_path / "cache")
+        return batches(data["train"].packed(128)), data.vocab.term(5)
+
     assert read() == expected
     with monkeypatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
         assert read() == expected
-        assert shardc.open(url, cache=tmp_path / "cache").vocab.term(5) == local.vocab.term(5)
     for path in tmp_path.glob("cache/*.*[!k]"):
         body = path.read_bytes()
         path.unlink()

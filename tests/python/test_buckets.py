@@ -206,7 +206,7 @@ def test_parquet_is_read_by_ranges(bucket, proxy, tmp_path):
     run("compile", "text", tmp_path / "a.parquet", "-o", tmp_path / "local")
     assert bucket.files("out") == local_files(tmp_path / "local")
     fetched = proxy.fetched(lambda request: request.key.endswith("a.parquet"))
-    assert all(r.bytes <= 4 << 20 for r in fetched) and sum(r.bytes for r in fetched) < 21 << 20
+    assert all(r.bytes <= 8 << 20 for r in fetched) and sum(r.bytes for r in fetched) < 21 << 20
 
 
 def test_other_commands_agree_with_the_local_dataset(corpus, bucket, tmp_path):

@@ -51,7 +51,11 @@ def test_every_example_comes_once_across_a_resume(numbered, name):
             view.loader(**sizes[1], resume=state, rank=r, world_size=after) for r in range(after)
         ]
         seen = [index for batch in examples(first, steps) + examples(rest) for index in batch]
-        assert sorted(seen) == list(range(len(view))), (settings, sizes)
+        expected = range(len(view))
+        if name == "skipgram":
+            # A word that is alone in its row has no pair.
+            expected = sorted(set().union(*examples([view.loader(9, shuffle=False)])))
+        assert sorted(seen) == list(expected), (settings, sizes)
 
 
 def test_a_state_is_refused_for_other_shards(numbered, tmp_path):
