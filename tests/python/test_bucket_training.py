@@ -6,15 +6,17 @@ import fcntl
 import multiprocessing
 import pickle
 import shutil
+import tempfile
 import threading
 
 import pytest
-from conftest import lists, python, text
+from conftest import ROOT, lists, python, text
 from test_cluster import rows
 
 import shardc
 
 SHARDS = 24
+STORED = ROOT / "tests/stored/1"
 
 
 @pytest.fixture(scope="module")
@@ -200,6 +202,21 @@ def test_a_warm_cache_needs_no_network_and_is_checked(local, bucket, proxy, monk
             else body[:100] + b"x" * 9 + body[109:]
         )
     assert read() == expected
+
+
+def test_other_threads_run_while_a_table_is_fetched(bucket, proxy, monkeypatch, tmp_path):
+    """The proxy is a thread of this process, so it cannot answer a read that holds the GIL."""
+    monkeypatch.setenv("SHARDC_TIMEOUT", "2")
+    for kind, read in [
+        ("labels", lambda data: data.labels),
+        ("text", lambda data: data.vocab.term(1)),
+        ("text", lambda data: list(data.vocab)),
+        ("text", lambda data: data._repr_html_().count("<tr")),
+        ("conllu", lambda data: data.table("xpos").category(0)),
+    ]:
+        url = bucket.upload(STORED / kind, kind)
+        remote = shardc.open(url, cache=tempfile.mkdtemp(dir=tmp_path))
+        assert read(remote) == read(shardc.open(STORED / kind))
 
 
 def test_a_cache_that_is_too_small_is_refused(local, bucket, remote, tmp_path):

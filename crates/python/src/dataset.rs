@@ -44,6 +44,15 @@ impl SharedDataset {
         )))
     }
 
+    /// Fetches the file of `table` if the dataset is remote, and lets other Python threads run
+    /// meanwhile. Its terms can then be read without waiting for the network.
+    pub fn fetch(&self, py: Python, table: &reader::Vocab) -> Result<()> {
+        if self.dataset.source().as_remote().is_some() && !table.is_empty() {
+            py.detach(|| table.term(0))?;
+        }
+        Ok(())
+    }
+
     /// Creates an equivalent Python `Dataset`, for pickling.
     pub fn to_python<'py>(self: &Arc<Self>, py: Python<'py>) -> PyResult<Bound<'py, Dataset>> {
         Bound::new(py, Dataset::from_shared(py, self.clone())?)
@@ -261,6 +270,7 @@ impl Dataset {
         let shared = match self.labels.get() {
             Some(shared) => shared,
             None => {
+                self.shared_dataset.fetch(py, table)?;
                 let names =
                     table.ids().map(|id| table.term(id)).collect::<reader::Result<Vec<_>>>()?;
                 let shared = py.import("shardc._labels")?.call_method1("SharedLabels", (names,))?;

@@ -64,6 +64,11 @@ impl Vocab {
         Ok(self.shared_dataset.dataset.table(&self.name)?)
     }
 
+    fn fetched_table(&self, py: Python) -> Result<&reader::Vocab> {
+        let table = self.table()?;
+        self.shared_dataset.fetch(py, table).map(|()| table)
+    }
+
     /// Returns the array in `slot`, and fills it on first use. If `width` returns a width, the
     /// array has two dimensions and its rows are padded with -1.
     fn array<'py, T: Element + From<i8> + Copy + 'static>(
@@ -100,14 +105,14 @@ impl Vocab {
 impl Vocab {
     /// Returns the term of one id.
     fn term(&self, id: &Bound<PyAny>) -> Result<&str> {
-        let table = self.table()?;
+        let table = self.fetched_table(id.py())?;
         Ok(table.term(IndexParser("id", table.len()).unsigned_index(id)? as i32)?)
     }
 
     /// Returns the terms of a sequence of ids, or all terms in id order.
     #[pyo3(signature = (ids = None))]
-    fn terms(&self, ids: Option<&Bound<PyAny>>) -> Result<Vec<&str>> {
-        let table = self.table()?;
+    fn terms(&self, py: Python, ids: Option<&Bound<PyAny>>) -> Result<Vec<&str>> {
+        let table = self.fetched_table(py)?;
         let term = |id| Ok(table.term(id)?);
         match ids.map(|ids| IndexParser("id", table.len()).indexes(ids)).transpose()? {
             Some(ids) => ids.into_iter().map(|id| term(id as i32)).collect(),
@@ -137,7 +142,7 @@ impl Vocab {
     /// Returns the category of a treebank's tag, such as "NOUN" for "NN". `tag` is a term or an id
     /// of `data.table("xpos")`. If the tag was seen with several categories, returns the first.
     fn category(&self, tag: &Bound<PyAny>) -> Result<&str> {
-        let table = self.table()?;
+        let table = self.fetched_table(tag.py())?;
         let no_categories = || {
             Failure::new::<PyValueError>("only a treebank's data.table(\"xpos\") has categories")
         };
@@ -243,7 +248,7 @@ impl Vocab {
     }
 
     fn __iter__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyIterator>> {
-        Ok(self.terms(None)?.into_pyobject(py)?.try_iter()?)
+        Ok(self.terms(py, None)?.into_pyobject(py)?.try_iter()?)
     }
 
     fn __len__(&self) -> Result<usize> {
