@@ -9,7 +9,7 @@ use crate::options::Options;
 use crate::pipeline::{self, Cluster, Report};
 use crate::progress::{Callbacks, Progress};
 use crate::sources::Kind;
-use crate::storage::url::hide_query;
+use crate::storage::query::without_query;
 
 /// A build: what to read, how, and where the dataset goes.
 ///
@@ -88,7 +88,7 @@ impl Build {
     }
 
     fn run_with(&self, cluster: Option<&dyn Cluster>) -> Result<Report> {
-        let output = hide_query(&self.output)?;
+        let output = without_query(&self.output)?;
         let options = Options { inputs: self.inputs.clone(), ..self.options.clone() };
         self.callbacks.with_progress(|progress| {
             pipeline::build(self.kind, options, self.frames.clone(), &output, progress, cluster)

@@ -15,7 +15,7 @@ use crate::storage::Sharing;
 use crate::storage::bucket::Watch;
 use crate::storage::dataset::{self, DiskCache};
 use crate::storage::paths::resolve;
-use crate::storage::url::hide_query;
+use crate::storage::query::without_query;
 use crate::util::thread_pool;
 
 /// Stores a view of every split of a dataset as a new dataset, with one row per example, like
@@ -124,7 +124,7 @@ impl Export {
 
     fn run_with(&self, progress: &ProgressTracker) -> Result<Report> {
         self.options.check_numbers()?;
-        let output = &hide_query(&self.output)?;
+        let output = &without_query(&self.output)?;
         let watch = Watch::start();
         let source = open_at(&self.dataset, None, None)?;
         let resolved = |path| resolve(path).io_context("find", path);

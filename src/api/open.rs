@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use shardc_reader::Dataset;
 
-use crate::error::{IoContext, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::storage::dataset::{self, DiskCache};
-use crate::storage::paths::refuse_unknown_url;
-use crate::storage::url::hide_query;
+use crate::storage::paths::{expand_home, refuse_unknown_url};
+use crate::storage::query::{HeldQuery, hide_query, without_query};
+use crate::storage::url::is_url;
 
 /// Opens the dataset in a folder or at a URL. For a URL, this uses the default [`Cache`].
 pub fn open(dataset: impl AsRef<Path>) -> Result<Dataset> {
@@ -44,7 +45,8 @@ impl Default for Cache {
 }
 
 impl Cache {
-    /// Creates a cache of 20 GB in `folder`, which must be on a local disk.
+    /// Creates a cache of 20 GB in `folder`, which must be on a local disk. `~/` at its
+    /// start stands for the home folder.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         Self(DiskCache::new(folder.into(), DiskCache::DEFAULT_LIMIT))
     }
@@ -64,10 +66,18 @@ impl Cache {
 /// Opens a dataset by the path that the user gave. `root` is the folder of its archives, if they
 /// have moved. Without a `cache`, a remote file is on disk only while it is mapped.
 pub fn open_at(path: &Path, root: Option<&Path>, cache: Option<&Cache>) -> Result<Dataset> {
-    let path = hide_query(path)?;
+    let (path, query) = hide_query(path)?;
     refuse_unknown_url(&path)?;
     let absolute = |Cache(DiskCache { folder, limit, .. }): &Cache| -> Result<_> {
-        Ok(DiskCache::new(std::path::absolute(folder).io_context("find", folder)?, *limit))
+        if is_url(folder) {
+            let url = without_query(folder)?;
+            let message = format!("the cache {} is a URL. Use a local folder", url.display());
+            return Err(Error::usage(message));
+        }
+        let absolute = std::path::absolute(expand_home(folder)).io_context("find", folder)?;
+        Ok(DiskCache::new(absolute, *limit))
     };
-    Ok(dataset::open_with(&path, root, cache.map(absolute).transpose()?)?)
+    let dataset = dataset::open_with(&path, root, cache.map(absolute).transpose()?)?;
+    query.into_iter().for_each(HeldQuery::keep);
+    Ok(dataset)
 }

@@ -25,7 +25,7 @@ use crate::api::{Build, Export, open_at};
 use crate::error::Error;
 use crate::inspect::Summary;
 use crate::sources::Kind;
-use crate::storage::url::hide_query;
+use crate::storage::query::{redact_queries, without_query};
 use args::{Args, Command, Compile, CompileKind};
 use signals::SignalHandler;
 use terminal::print_stderr;
@@ -54,10 +54,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(args) => args,
         Err(error) if error.use_stderr() => {
             // The message may quote an untrusted argument, such as a file name from a shell glob.
-            hints::explain(&arguments)
-                .unwrap_or_else(|| error.to_string())
-                .lines()
-                .for_each(print_stderr);
+            let message = hints::explain(&arguments).unwrap_or_else(|| error.to_string());
+            redact_queries(&message).lines().for_each(print_stderr);
             return EXIT_USAGE;
         }
         Err(help) => {
@@ -113,7 +111,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
         Command::Verify { dataset: path, archives, reporting } => {
             let dataset = archives.open(&path)?;
             crate::inspect::verify(&dataset)?;
-            report::show_verified(&dataset, &hide_query(&path)?, reporting, out)?;
+            report::show_verified(&dataset, &without_query(&path)?, reporting, out)?;
         }
         Command::Completions { shell } => {
             // Generate into memory first: the generator panics if a write fails.

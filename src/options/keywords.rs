@@ -8,6 +8,7 @@ use clap::{ArgAction, Args, Command, FromArgMatches};
 use serde::{Deserialize, Serialize};
 
 use super::{Guess, Options, guess};
+use crate::storage::query::redact_queries;
 
 /// The value of a keyword.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,7 +82,7 @@ pub fn from_keywords(keywords: Vec<(String, Keyword)>) -> Result<Options, Keywor
     }
     let matches = command.try_get_matches_from(words);
     matches.and_then(|matches| Options::from_arg_matches(&matches)).map_err(|error| {
-        let text = error.to_string();
+        let text = redact_queries(&error.to_string());
         let lines = text.lines().take_while(|line| !line.starts_with("Usage:")).map(str::trim);
         let lines: Vec<_> = lines.filter(|line| !line.is_empty()).collect();
         let message = lines.join(" ").trim_start_matches("error: ").to_owned();

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::options::{KindOptions, OptionGroup};
 use crate::storage::hub::{self, HubTokenizer};
 use crate::storage::paths::within;
-use crate::storage::url::hide_query;
+use crate::storage::query::{HeldQuery, hide_query};
 
 const SHARD_SIZE: u64 = 256 << 20;
 const CHUNK_SIZE: u64 = 64 << 20;
@@ -224,13 +224,15 @@ impl Options {
         paths.into_iter().flatten().chain(tokenizer).chain(named).chain(&mut self.inputs)
     }
 
-    /// Removes the queries from all URLs, and keeps them for the requests. Returns whether there
-    /// was any.
-    pub(crate) fn hide_queries(&mut self) -> Result<bool> {
-        self.paths_mut().try_fold(false, |had_query, path| {
-            let given = std::mem::replace(path, hide_query(path)?);
-            Ok(had_query || given.as_os_str() != path.as_os_str())
-        })
+    /// Removes the queries from all URLs, and holds them for the requests.
+    pub(crate) fn hide_queries(&mut self) -> Result<Vec<HeldQuery>> {
+        let mut queries = Vec::new();
+        for path in self.paths_mut() {
+            let (visible, query) = hide_query(path)?;
+            *path = visible;
+            queries.extend(query);
+        }
+        Ok(queries)
     }
 
     /// Replaces a tokenizer that is named as `hf://ORG/NAME` with the folder that it is fetched to.

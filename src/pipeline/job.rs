@@ -60,8 +60,8 @@ fn lock_and_run(
     progress: &ProgressTracker,
     cluster: Option<&dyn Cluster>,
 ) -> Result<Report> {
-    let has_query = given.hide_queries()?;
-    if has_query && cluster.is_some() {
+    let queries = given.hide_queries()?;
+    if queries.iter().any(|held| held.has_query()) && cluster.is_some() {
         return Err(Error::usage(
             "a URL has a query, which may be a secret and so is not sent to the executors. Use an \
              s3://, gs:// or az:// URL",

@@ -15,6 +15,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::bucket::Persistence;
 use super::bucket::client::{WebResponse, web_request};
+use super::paths::expand_home;
 use crate::error::{Error, IoContext, Result};
 
 const SCHEME: &str = "hf://";
@@ -54,13 +55,7 @@ pub(crate) fn user_cache_folder() -> PathBuf {
 
 /// Returns the path in a variable, in which `~/` stands for the home folder.
 fn path_variable(name: &str) -> Option<PathBuf> {
-    let path = PathBuf::from(variable(name)?);
-    Some(
-        path.strip_prefix("~")
-            .ok()
-            .and_then(|rest| Some(std::env::home_dir()?.join(rest)))
-            .unwrap_or(path),
-    )
+    Some(expand_home(variable(name)?.as_ref()))
 }
 
 fn is_commit(revision: &str) -> bool {

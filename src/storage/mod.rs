@@ -16,6 +16,7 @@ mod info;
 mod local;
 pub(crate) mod log;
 pub(crate) mod paths;
+pub(crate) mod query;
 mod read_at;
 mod replacement;
 pub(crate) mod url;
@@ -180,7 +181,7 @@ pub(crate) fn begin(
     progress: &ProgressTracker,
     check: CheckOutput,
 ) -> Result<Box<dyn Transaction>> {
-    let output = &url::hide_query(output)?;
+    let output = &query::without_query(output)?;
     paths::refuse_unknown_url(output)?;
     paths::refuse_dash(output)?;
     storage_of(output).begin(output, sharing, progress, check)

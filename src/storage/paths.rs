@@ -84,6 +84,12 @@ pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
     Ok(clean)
 }
 
+/// Replaces a leading `~/` with the home folder.
+pub(crate) fn expand_home(path: &Path) -> PathBuf {
+    let within_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
+    within_home.map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+}
+
 /// Returns `path` as seen from `folder`. An absolute path and a URL stay as they are.
 pub(crate) fn within(folder: &Path, path: &Path) -> PathBuf {
     if is_url(path) { path.into() } else { folder.join(path) }

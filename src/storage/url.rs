@@ -1,20 +1,12 @@
-//! Recognises the paths that are URLs, and keeps their signed queries out of sight.
+//! Recognises the paths that are URLs.
 //!
 //! A URL travels through the program as a `Path`, since joining and splitting work the same on both.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-
-use crate::error::{Error, Result};
-use crate::util::lock;
 
 /// Spark's users write `s3a` for `s3`.
 const SCHEMES: [&str; 6] = ["s3", "s3a", "gs", "az", "https", "http"];
-
-/// The query that was given with each URL. It also applies to the files below that URL.
-static QUERIES: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Url {
@@ -82,36 +74,6 @@ impl Url {
         let parent = Self { scheme: self.scheme, bucket: self.bucket.clone(), key: key.into() };
         (!name.is_empty()).then_some((parent, name))
     }
-
-    /// Returns the query that [`hide_query`] took from this URL or from one above it.
-    #[cfg(feature = "buckets")]
-    pub fn query(&self) -> Option<String> {
-        let path = self.is_web().then(|| self.path())?;
-        let queries = lock(&QUERIES);
-        path.ancestors().find_map(|above| queries.get(above)).cloned()
-    }
-}
-
-/// Removes the query from a web URL, and keeps it for the requests. A query is often a signature,
-/// which must not reach a message, a manifest or a pickle. Any other path is returned as it is.
-pub(crate) fn hide_query(path: &Path) -> Result<PathBuf> {
-    let Some(text) = path.to_str().filter(|_| is_url(path)) else { return Ok(path.into()) };
-    let Url { scheme, bucket, .. } =
-        Url::parse(path).map_err(|cause| Error::usage(cause.to_string()))?;
-    if bucket.contains('@') {
-        return Err(Error::usage(format!(
-            "a URL that starts with {scheme}:// has a user name or a password before an @. Remove \
-             that part, and put the credentials in the environment"
-        )));
-    }
-    let Some((visible, query)) = text.split_once('?').filter(|_| is_web(path)) else {
-        return Ok(path.into());
-    };
-    let (query, member) = query.split_at(query.find("::").unwrap_or(query.len()));
-    if let Ok(url) = Url::parse(visible.as_ref()) {
-        lock(&QUERIES).insert(url.path(), query.into());
-    }
-    Ok(format!("{visible}{member}").into())
 }
 
 #[cfg(test)]
@@ -124,16 +86,5 @@ mod tests {
         assert_eq!(url.path().to_str(), Some("s3://b/a%20b/c?d #"));
         assert_eq!(url.parent().unwrap().0.parent().unwrap().0.path().to_str(), Some("s3://b"));
         assert!(!is_url("s3:/b".as_ref()) && Url::parse("s3:///key".as_ref()).is_err());
-    }
-
-    #[test]
-    fn a_query_is_hidden_and_applies_to_the_files_below() {
-        let visible = hide_query("https://host/data.tar?sig=secret::a.txt".as_ref()).unwrap();
-        assert_eq!(visible.to_str(), Some("https://host/data.tar::a.txt"));
-        let query = |url: &str| Url::parse(url.as_ref()).unwrap().query();
-        assert_eq!(query("https://host/data.tar/x").as_deref(), Some("sig=secret"));
-        assert_eq!(query("https://host/data.tar2"), None);
-        let refused = hide_query("s3://key:secret@bucket/x".as_ref()).unwrap_err();
-        assert!(!refused.to_string().contains("secret"));
     }
 }

@@ -122,6 +122,43 @@ def test_wrong_or_missing_credentials_are_named(local, bucket, proxy, monkeypatc
         assert epoch(shardc.open(public)) == epoch(local)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("AWS_ENDPOINT_URL", "127.0.0.1:9"),
+        ("AWS_ENDPOINT_URL", "http://127.0.0.1:9 "),
+        ("AWS_REGION", "us-east-1\r"),
+        ("AWS_SESSION_TOKEN", "hush\n"),
+        ("AWS_SECRET_ACCESS_KEY", None),
+        ("SHARDC_TIMEOUT", "soon"),
+    ],
+)
+def test_a_malformed_variable_is_named(bucket, monkeypatch, name, value):
+    monkeypatch.setenv(name, value) if value else monkeypatch.delenv(name)
+    said = run("inspect", bucket.url("data"), fails=True)
+    assert name in said and "panic" not in said and "hush" not in said
+    assert "a bucket's name" in run("inspect", "s3://my bucket/data", fails=True)
+
+
+class Echo(Handler):
+    """Answers with the query. Every answer has the same ETag, as different resources may."""
+
+    def do_GET(self):
+        query = self.path.partition("?")[2] or "none"
+        self.reply(200, [("etag", '"1"')], f"document {query}\n".encode())
+
+
+def test_urls_that_differ_in_their_query_are_never_confused(tmp_path):
+    with Server(Echo) as server:
+        urls = [f"{server.url}/get{query}" for query in ["?id=1", "?id=2", ""]]
+        for url, word in zip(urls, ["id=1", "id=2", "none"], strict=True):
+            data = shardc.compile("text", url, tmp_path / "out")
+            assert data.decode(data["train"][0]["ids"]) == f"document {word}"
+        for pair in [urls[:2], urls[1:]]:
+            with pytest.raises(ValueError, match="two URLs differ"):
+                shardc.compile("text", pair, tmp_path / "both")
+
+
 class Refuser(Handler):
     def do_GET(self):
         self.server.requests.append((self.path, self.headers.get("authorization")))
@@ -168,6 +205,9 @@ def test_a_signed_query_is_sent_but_never_shown_or_stored(local, tmp_path):
             said += run("compile", "text", bad, "-o", tmp_path / "none", fails=True)
         said += run("compile", "text", url("in"), "-o", url("out"), fails=True)
         said += run("head", server.url.replace("//", "//me:hush@"), fails=True)
+        said += run("compile", url("in"), "-o", tmp_path / "none", fails=True)
+        said += run("compile", "lattice", "ark:" + url("in"), "-o", tmp_path / "none", fails=True)
+        said += run("head", url("local"), url("in"), fails=True)
         said += run("inspect", url("local")) + run("verify", url("local"))
         data = shardc.open(url("local"))
         assert epoch(data) == epoch(local)

@@ -220,12 +220,20 @@ def test_other_threads_run_while_a_table_is_fetched(bucket, proxy, monkeypatch, 
 
 
 def test_a_cache_that_is_too_small_is_refused(local, bucket, remote, tmp_path):
-    with pytest.raises(ValueError, match='use shuffle="shard"'):
+    with pytest.raises(ValueError, match='with shuffle="shard"'):
         remote["train"].rows().loader(8, shuffle=True)
     with pytest.raises(ValueError, match="lower shards_per_window"):
         remote["train"].rows().loader(8, shards_per_window=8)
     with pytest.raises(OSError, match="cache_size"):
         shardc.open(bucket.url("data"), cache=tmp_path / "tiny", cache_size="10kB")["train"][0]
+
+
+def test_a_cache_may_be_below_the_home_folder_but_not_at_a_url(bucket, tmp_path):
+    url = bucket.upload(STORED / "text", "data")
+    shardc.open(url, cache="~/shards")
+    assert list(tmp_path.glob("home/shards/*.manifest"))
+    with pytest.raises(ValueError, match="local folder"):
+        shardc.open(url, cache=bucket.url("cache"))
 
 
 def test_a_dataset_that_is_replaced_gives_no_row_of_the_new_one(local, remote, bucket, tmp_path):

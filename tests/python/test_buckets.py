@@ -95,7 +95,11 @@ def test_a_dataset_is_never_replaced(corpus, bucket):
     run(*build)
     before = bucket.files("out")
     assert "never replaces" in run(*build, "--min-count=2", "--force", fails=True)
-    assert "neither empty nor" in run(*build[:-1], corpus[1], fails=True)
+    bucket.put("app/manifest.json", b'{"name": "an app"}')
+    for foreign in [corpus[1], bucket.url("app")]:
+        said = run(*build[:-1], foreign, fails=True)
+        assert "neither empty nor" in said and "delete" not in said
+    assert "an object with" in run(*build[:-1], bucket.url("app/manifest.json"), fails=True)
     bucket.put("corpus/0.txt", b"other\n")
     assert "other inputs" in run(*build, fails=True)
     assert bucket.files("out") == before

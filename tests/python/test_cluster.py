@@ -353,16 +353,15 @@ def test_a_bucket_stands_in_for_a_shared_disk(
     assert bucket.files("out") == local_files(tmp_path / "local")
 
 
-def test_a_task_opens_only_its_own_inputs(spark, bucket, proxy, monkeypatch):
+def test_a_task_opens_only_its_own_inputs(spark, bucket, proxy, endpoint, monkeypatch):
+    """The executors alone go through the proxy."""
     for n in range(12):
         bucket.put(f"in/{n}.gz", gzip.compress(text(rows(n, 3000))))
     settings = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
     for task in ["_run", "_scatter", "_gather"]:
         wrap_tasks(monkeypatch, task, lambda work, nth: os.environ.update(settings) or work())
     shardc.spark.compile(spark, "text", bucket.url("in"), bucket.url("out"), shard_size=SHARD)
     of_inputs = [request for request in proxy.requests if "/in/" in request.key]
-    assert len(of_inputs) <= 3 * 12 and sum(r.method == "GET" for r in of_inputs) <= 2 * 12
-    assert (
-        sum(request.is_listing and "in" in request.query.split("%2F") for request in proxy.requests)
-        < 5
-    )
+    assert len(of_inputs) <= 3 * 12 and sum(r.method == "GET" for r in of_inputs) == 12
+    assert not any(r.is_listing and "%2Fin%2F" in r.query for r in proxy.requests)

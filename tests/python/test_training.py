@@ -123,6 +123,18 @@ def test_what_the_parent_has_read_works_in_workers(numbered, start):
     assert list(map(lists, workers)) == due
 
 
+@pytest.mark.parametrize("start", ["spawn", "forkserver"])
+def test_the_first_workers_of_a_process_may_be_spawned(numbered, start):
+    script = """
+        import sys, shardc
+        loader = shardc.open(sys.argv[1])["train"].rows().loader(10)
+        from torch.utils.data import DataLoader
+        workers = DataLoader(loader, None, num_workers=1, multiprocessing_context=sys.argv[2])
+        print(len(list(workers)))
+    """
+    assert python(script, numbered.path, start).communicate(timeout=120)[0] == b"11\n"
+
+
 def test_a_forked_child_compiles_and_encodes_after_its_parent_did(tmp_path):
     words = {"type": "WordLevel", "vocab": {"a": 0, "?": 1}, "unk_token": "?"}
     tokenizer = {"version": "1.0", "model": words, "pre_tokenizer": {"type": "Whitespace"}}

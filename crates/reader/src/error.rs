@@ -116,12 +116,17 @@ pub enum Error {
         /// The size of the refused allocation.
         bytes: usize,
     },
-    /// The cache of a remote dataset has no room for a file, because its other files are in use.
+    /// The cache of a remote dataset has no room for a file.
     #[error(
         "{}: this file needs {bytes} bytes, and the cache has no room for it: its limit is {limit} \
-         bytes, and its other files are in use. Raise cache_size, or read the examples with a \
-         loader and shuffle=\"shard\"",
-        path.display()
+         bytes{}",
+        path.display(),
+        if bytes > limit {
+            ". Raise cache_size"
+        } else {
+            ", and its other files are in use. Raise cache_size, or read the examples with a \
+             loader and shuffle=\"shard\""
+        }
     )]
     #[non_exhaustive]
     CacheFull {

@@ -14,6 +14,7 @@ use shardc_reader::format::manifest::{self, Manifest};
 use crate::error::{Error, IoContext, Result};
 use crate::pipeline::Stamp;
 use crate::storage::bucket::{self, WORK};
+use crate::storage::dataset::read_manifest;
 use crate::storage::work;
 
 /// Returns the size of each object in `output` that is not a work file.
@@ -22,26 +23,27 @@ fn list(output: &Path) -> Result<HashMap<String, u64>> {
     Ok(objects.into_iter().filter(|(name, _)| !Path::new(name).starts_with(WORK)).collect())
 }
 
-fn refusal(output: &Path, cause: &str) -> Error {
-    let message = format!(
-        "{cause}, and shardc never replaces what is in a bucket. Choose another -o, or delete \
-         everything under {}/",
-        output.display()
-    );
-    Error::output(output, message)
-}
-
 /// Returns true if `output` holds a dataset, and false if it is empty or unfinished. Fails if it
 /// holds anything else.
 pub(super) fn is_occupied(output: &Path) -> Result<bool> {
+    let refuse = |cause: &str| {
+        Err(Error::output(output, format!("{cause}. Choose a new or empty prefix for -o")))
+    };
     let objects = list(output)?;
-    let is_dataset = objects.contains_key(manifest::FILE_NAME);
+    let has_manifest = objects.contains_key(manifest::FILE_NAME);
+    let is_foreign = || {
+        !has_manifest
+            || matches!(read_manifest(output), Err(shardc_reader::Error::NotADataset { .. }))
+    };
     match objects.keys().min() {
-        Some(name) if !is_dataset && !objects.contains_key(STAMP) => Err(refusal(
-            output,
-            &format!("it is neither empty nor a shardc dataset, as it has {name}"),
-        )),
-        _ => Ok(is_dataset),
+        Some(name) if !objects.contains_key(STAMP) && is_foreign() => {
+            refuse(&format!("it is neither empty nor a shardc dataset, as it has {name:?}"))
+        }
+        // Some stores answer for a folder as for an empty object.
+        None if bucket::object_size(output).is_ok_and(|size| size > 0) => {
+            refuse("there is an object with this name")
+        }
+        _ => Ok(has_manifest),
     }
 }
 
@@ -72,7 +74,12 @@ pub(super) fn take(output: &Path, is_occupied: bool, claim: &str) -> Result<()> 
         true => format!("it holds a dataset from {OTHER}"),
         false => format!("a build with {OTHER} has begun to write here"),
     };
-    Err(refusal(output, &cause))
+    let message = format!(
+        "{cause}, and shardc never replaces what is in a bucket. Choose another -o, or delete \
+         that build's files under {}/",
+        output.display()
+    );
+    Err(Error::output(output, message))
 }
 
 /// Fails unless `output` still has this claim, or can be given it again. A build that failed may

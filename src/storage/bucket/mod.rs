@@ -14,6 +14,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::query::query_of;
 use super::url::Url;
 use super::{
     CheckOutput, Entry, FileInfo, FileKind, FileVersion, Paths, ReadAt, Sharing, Storage,
@@ -171,6 +172,8 @@ impl Storage for Buckets {
         let mut info = describe(node, wants_folder);
         // Two objects may have the same contents, and so the same ETag.
         if info.kind == FileKind::File {
+            // With another query, the same ETag may stand for other contents.
+            info.version.is_stable &= query_of(&url).is_none();
             let path = url.path();
             info.version.inode =
                 shardc_reader::format::Checksum::of(path.as_os_str().as_encoded_bytes()).0;

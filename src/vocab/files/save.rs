@@ -14,7 +14,7 @@ use crate::options::SPECIALS;
 use crate::storage;
 use crate::storage::bucket::Watch;
 use crate::storage::paths::refuse_unknown_url;
-use crate::storage::url::hide_query;
+use crate::storage::query::without_query;
 use crate::tokenize::is_python2_space;
 use crate::util::{quote_excerpt, shell_quoted};
 
@@ -61,7 +61,7 @@ pub fn save(
     may_replace: bool,
 ) -> Result<Vec<String>> {
     let vocab = checked_table(dataset, VOCAB)?;
-    let path = &hide_query(path)?;
+    let path = &without_query(path)?;
     refuse_unknown_url(path)?;
     let watch = Watch::start();
     let mut saver = Saver::new(dataset, may_replace);

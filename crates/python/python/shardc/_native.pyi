@@ -40,6 +40,7 @@ __all__ = [
     "_Executor",
     "__version__",
     "_compile_on",
+    "_release_idle_shards",
     "_reopen",
     "_run",
     "compile",

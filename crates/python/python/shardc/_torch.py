@@ -5,13 +5,19 @@ from __future__ import annotations
 import os
 import sys
 import weakref
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from ctypes import c_uint64
+from ctypes import c_uint64
+from multiprocessing import sharedctypes
+from multiprocessing.context import get_spawning_popen
+from typing import Any
 
 # How many stack frames to search for a DataLoader, allowing for datasets that wrap a split.
 _MAX_FRAMES = 8
+
+
+class _SharedNumber(c_uint64):
+    def __reduce__(self) -> Any:
+        # `RawValue` registers this too, but too late for a pickler that is already at work.
+        return sharedctypes.reduce_ctype(self)  # type: ignore[attr-defined]
 
 
 class Epoch:
@@ -45,17 +51,13 @@ class Epoch:
     def share(self) -> c_uint64 | None:
         """Return the number in shared memory, moving it there if torch has been imported."""
         if "torch" in sys.modules and (self._shared is None or self._is_copy):
-            import ctypes
-            from multiprocessing.sharedctypes import RawValue
-
             self._value = self.get()
-            self._shared, self._is_copy = RawValue(ctypes.c_uint64, self._value), False
+            self._shared, self._is_copy = sharedctypes.RawValue(_SharedNumber, self._value), False
             _shared_values.append(self._shared)
         return self._shared
 
     def __reduce__(self) -> tuple[Any, ...]:
-        context = sys.modules.get("multiprocessing.context")
-        is_spawning = context is not None and context.get_spawning_popen() is not None
+        is_spawning = get_spawning_popen() is not None
         return Epoch, (self.get(), self.share() if is_spawning else None)
 
 

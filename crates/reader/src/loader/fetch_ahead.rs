@@ -126,12 +126,15 @@ pub(super) fn check_cache_size(view: &View, state: &State) -> Result<()> {
     }
     for ((folder, limit), files) in caches {
         let needed: u64 = files.iter().map(|(_, bytes)| bytes).sum();
+        let each = if view.is_mix() { " for each source of the mix" } else { "" };
         let (what, remedy) = match at_once {
             _ if needed <= limit => continue,
             1 => ("the largest shard".into(), "compile with a smaller --shard-size"),
-            usize::MAX => ("all shards, as this order needs".into(), "use shuffle=\"shard\""),
+            usize::MAX => {
+                ("all shards, as this order needs".into(), "start an epoch with shuffle=\"shard\"")
+            }
             _ => (
-                format!("two windows of {} shards of each split", state.shards_per_window),
+                format!("two windows of {} shards{each}", state.shards_per_window),
                 "lower shards_per_window",
             ),
         };

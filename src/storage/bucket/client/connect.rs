@@ -18,7 +18,8 @@ use object_store::list::PaginatedListStore;
 use object_store::multipart::MultipartStore;
 use object_store::{ClientConfigKey, ObjectStore, RetryConfig, StaticCredentialProvider};
 
-use super::content_md5;
+use super::{content_md5, variables};
+use crate::storage::query::query_of;
 use crate::storage::url::Url;
 use crate::util::{PerProcess, lock};
 
@@ -71,11 +72,12 @@ impl Store {
                 name.to_str().filter(|name| SETTINGS.iter().any(|at| name.starts_with(at)))?;
             Some((name.into(), value.into_string().ok()?))
         });
-        let key = (url.scheme, url.bucket.clone(), url.query(), variables.collect());
+        let key = (url.scheme, url.bucket.clone(), query_of(url), variables.collect());
         let mut stores = lock(STORES.get());
         if let Some(store) = stores.get(&key) {
             return Ok(store.clone());
         }
+        variables::check(url, &key.3)?;
         let store = match url.scheme {
             "s3" | "s3a" => Self::amazon(&url.bucket),
             "gs" => Self::google(&url.bucket),
@@ -83,7 +85,15 @@ impl Store {
             _ => Self::web(url),
         };
         let store = store.map_err(|error| {
-            let cause = format!("the settings in the environment are invalid: {error}");
+            let cause = match error.to_string() {
+                text if text.contains("Missing SecretAccessKey") => {
+                    "AWS_SECRET_ACCESS_KEY is not set".into()
+                }
+                text if text.contains("Missing AccessKeyId") => {
+                    "AWS_ACCESS_KEY_ID is not set".into()
+                }
+                text => format!("the settings in the environment are invalid: {text}"),
+            };
             io::Error::new(ErrorKind::NotConnected, cause)
         })?;
         Ok(stores.entry(key).or_insert(store.into()).clone())
@@ -214,7 +224,7 @@ impl Store {
             options.fold(builder, |builder, (key, value)| builder.with_config(key, value)).build()
         };
         let mut objects = builder(origin.clone())?;
-        if let Some(query) = url.query() {
+        if let Some(query) = query_of(url) {
             objects = builder(format!("{origin}?{query}"))?;
         }
         let remedy = "If the URL is signed, check that its signature has not expired. Only the \

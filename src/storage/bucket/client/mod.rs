@@ -6,6 +6,7 @@
 mod connect;
 mod content_md5;
 mod retry;
+mod variables;
 mod web;
 
 use std::io::{self, ErrorKind};

@@ -67,9 +67,7 @@ impl<'a> Attempts<'a> {
     }
 
     pub fn with_remedy(remedy: &'a str, persistence: Persistence) -> Self {
-        let seconds = std::env::var("SHARDC_TIMEOUT").ok().and_then(|text| text.parse().ok());
-        let timeout = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let timeout = timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_TIMEOUT);
+        let timeout = super::variables::timeout().unwrap_or(DEFAULT_TIMEOUT);
         let (max_failures, max_stalls) = match persistence {
             Persistence::Full => (10, 3),
             Persistence::Brief => (3, 1),
@@ -168,6 +166,10 @@ impl<'a> Attempts<'a> {
             _ if text.contains("redirect without LOCATION") => refused(
                 ErrorKind::NotConnected,
                 "the bucket is in another region. Set AWS_REGION to its region",
+            ),
+            _ if text.contains("Content-Length Header missing") => refused(
+                ErrorKind::NotSeekable,
+                "the server does not give the file's size. Download it first, or pipe it to shardc",
             ),
             _ => Ok(of_transport(error)),
         }
