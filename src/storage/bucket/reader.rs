@@ -15,7 +15,7 @@ use super::client::{self, Pending};
 use super::{Object, PART_BYTES, Persistence, changed, watched};
 use crate::storage::ReadAt;
 use crate::storage::url::Url;
-use crate::util::{PerProcess, lock};
+use crate::util::{PerProcess, lock, release_freed_memory};
 
 const SMALLEST_RANGE: u64 = 64 << 10;
 /// The most bytes that are fetched ahead of one reader.
@@ -48,7 +48,11 @@ static RANGES: PerProcess<Mutex<Ranges>> = PerProcess::new();
 
 /// Frees all ranges that no reader is using.
 pub(crate) fn forget_ranges() {
-    *lock(RANGES.get()) = Ranges::default();
+    // The ranges were allocated by the network's threads, whose heaps no other thread reuses.
+    let had_ranges = std::mem::take(&mut *lock(RANGES.get())).clock > 0;
+    if had_ranges {
+        release_freed_memory();
+    }
 }
 
 impl Ranges {

@@ -9,7 +9,7 @@ use crate::storage::url::Url;
 
 /// S3 takes at most 10,000 parts, so their size doubles after this many.
 const PARTS_OF_ONE_SIZE: usize = 1000;
-const PARTS_AT_ONCE: usize = 6;
+const PARTS_AT_ONCE: usize = 4;
 
 pub(crate) struct Upload {
     url: Url,
