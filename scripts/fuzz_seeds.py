@@ -182,6 +182,7 @@ def words() -> list[str]:
 def main(folder: Path) -> None:
     choices = [*range(CALLS)]
     cases = {"words": [text.encode() for text in words()]}
+    cases["url"] = [b"bucket/a%20b/../c", b"[::1]:9/a.tar::b?sig=1::c", b"me:pw@host/"]
     sample = "It's 12,345 o'clock.\n\n  (Привет) 中文，é</s> <|endoftext|>|x".encode()
     cases["subwords"] = [bytes([tokenizer]) + sample for tokenizer in range(64)]
     for target, contents in seeds().items():

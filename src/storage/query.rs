@@ -84,13 +84,15 @@ fn split(path: &Path) -> Result<(PathBuf, Option<UrlAndQuery>)> {
         return Ok((path.into(), None));
     }
     let prefix = &text[..text.len() - url.len()];
-    // An IPv6 address may have `::` too.
-    let after_host = url.find(&bucket).unwrap_or(0) + bucket.find('?').unwrap_or(bucket.len());
-    let (url, member) =
-        url.split_at(url[after_host..].find("::").map_or(url.len(), |at| after_host + at));
-    let (url, query) =
-        url.split_once('?').map_or((url, None), |(url, query)| (url, Some(query.into())));
-    Ok((format!("{prefix}{url}{member}").into(), Some((parse(url)?.path(), query))))
+    let (before, query) =
+        url.split_once('?').map_or((url, None), |(url, query)| (url, Some(query)));
+    // An archive's member may be named before the query or after it.
+    let (query, after) =
+        query.map(|text| text.split_at(text.find("::").unwrap_or(text.len()))).unzip();
+    let mut file = parse(before)?;
+    file.key.truncate(file.key.find("::").unwrap_or(usize::MAX));
+    let visible = format!("{prefix}{before}{}", after.unwrap_or_default());
+    Ok((visible.into(), Some((file.path(), query.map(String::from)))))
 }
 
 /// Returns `path` without the query that it has if it is a web URL.
@@ -143,6 +145,8 @@ mod tests {
         assert_eq!(query("http://[::1]/a.tar2"), None);
         drop(held);
         assert_eq!(query("http://[::1]/a.tar"), None);
+        let visible = without_query("http://host/a.tar::b?sig=secret".as_ref()).unwrap();
+        assert_eq!(visible.to_str(), Some("http://host/a.tar::b"));
         let refused = without_query("s3://key:secret@bucket/x".as_ref()).unwrap_err();
         assert!(!refused.to_string().contains("secret"));
     }
