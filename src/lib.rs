@@ -111,6 +111,7 @@ pub mod program {
     pub use crate::options::{Keyword, KeywordError, from_keywords, parse_size};
     pub use crate::pipeline::{Cluster, Executor, rebuild_messages};
     pub use crate::storage::dataset::release_idle_shards;
+    pub use crate::storage::query::with_query;
     pub use crate::tokenize::{EncodedRows, SubwordTokenizer, Workspace};
     pub use crate::util::{silence_caught_panics, thread_pool};
     pub use crate::vocab::save as save_vocab;

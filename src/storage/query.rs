@@ -15,7 +15,7 @@ struct Queries {
     /// The query of each URL that a [`HeldQuery`] has, and the number of those.
     held: BTreeMap<PathBuf, (Option<String>, usize)>,
     /// The query with which each dataset was last opened.
-    kept: BTreeMap<PathBuf, String>,
+    kept: BTreeMap<PathBuf, Option<String>>,
 }
 
 static QUERIES: Mutex<Queries> =
@@ -36,7 +36,7 @@ impl HeldQuery {
     /// Keeps the query for the rest of the process. This suits only a dataset, since checksums show
     /// if another query has led to other files.
     pub fn keep(self) {
-        lock(&QUERIES).kept.extend(self.query.clone().map(|query| (self.url.clone(), query)));
+        lock(&QUERIES).kept.insert(self.url.clone(), self.query.clone());
     }
 }
 
@@ -54,9 +54,14 @@ impl Drop for HeldQuery {
 pub(super) fn query_of(url: &Url) -> Option<String> {
     let path = url.is_web().then(|| url.path())?;
     let Queries { held, kept } = &*lock(&QUERIES);
-    let held =
-        path.ancestors().find_map(|above| held.get(above)).and_then(|(query, _)| query.as_ref());
-    held.or_else(|| path.ancestors().find_map(|above| kept.get(above))).cloned()
+    let given = |above| held.get(above).map(|(query, _)| query).or_else(|| kept.get(above));
+    path.ancestors().find_map(given)?.clone()
+}
+
+/// Returns the `path` of an open dataset with the query that it was opened with, to open it again.
+pub fn with_query(path: &Path) -> PathBuf {
+    let query = Url::parse(path).ok().and_then(|url| query_of(&url));
+    query.map_or_else(|| path.into(), |query| format!("{}?{query}", path.display()).into())
 }
 
 type UrlAndQuery = (PathBuf, Option<String>);

@@ -7,7 +7,7 @@ import time
 
 import pytest
 from bucket_server import KEY_ID, PUBLIC_BUCKET, SECRET
-from buckets import Handler, Prefix, Server, WebServer, local_files, run
+from buckets import FileHandler, Handler, Prefix, Server, WebServer, local_files, run
 from conftest import lists, text
 from test_cluster import rows
 
@@ -157,6 +157,36 @@ def test_urls_that_differ_in_their_query_are_never_confused(tmp_path):
         for pair in [urls[:2], urls[1:]]:
             with pytest.raises(ValueError, match="two URLs differ"):
                 shardc.compile("text", pair, tmp_path / "both")
+
+
+class Versions(FileHandler):
+    """Serves the folder that the query names, as a Git server does for `?ref=NAME`."""
+
+    def do_GET(self):
+        if self.server.is_down:
+            return self.reply(503, [], b"")
+        path, _, query = self.path.partition("?")
+        self.path = f"/{query or 'main'}{path}"
+        super().do_GET()
+
+
+def test_a_dataset_is_not_taken_for_one_with_another_query(bucket, tmp_path):
+    for version in ["main", "old"]:
+        (tmp_path / "in").write_text(version)
+        shardc.compile("text", tmp_path / "in", tmp_path / version / "data")
+    with WebServer(tmp_path) as server:
+        server.RequestHandlerClass, url = Versions, f"{server.url}/data"
+        server.is_down = False
+        old = shardc.open(f"{url}?old")
+        assert pickle.loads(pickle.dumps(old)).vocab.term(0) == "old"
+        assert shardc.export(old, tmp_path / "copy", view="rows").vocab.term(0) == "old"
+        assert (
+            shardc.compile("text", tmp_path / "in", tmp_path / "new", vocab=old).vocab["old"] == 0
+        )
+        assert shardc.open(url).vocab.term(0) == "main"
+        # While the server fails, each URL gets its own manifest from the cache.
+        server.is_down = True
+        assert shardc.open(f"{url}?old").vocab.term(0) == "old"
 
 
 class Refuser(Handler):

@@ -9,7 +9,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyIterator, PyList, PyMapping, PyString, PyTuple};
-use shardc::program::{open_at, parse_size, thread_pool};
+use shardc::program::{open_at, parse_size, thread_pool, with_query};
 use shardc::{Cache, Encoder, reader};
 
 use crate::arguments::{IndexParser, path};
@@ -35,8 +35,9 @@ impl SharedDataset {
     /// given this one would silently read the other.
     pub fn unchanged_path(&self) -> Result<PathBuf> {
         let path = self.dataset.path();
-        if open_at(path, None, None)?.fingerprint() == self.dataset.fingerprint() {
-            return Ok(path.into());
+        let location = with_query(path);
+        if open_at(&location, None, None)?.fingerprint() == self.dataset.fingerprint() {
+            return Ok(location);
         }
         Err(Failure::new::<ChangedError>(format!(
             "{}: the dataset was replaced since it was opened. Open it again",
@@ -148,7 +149,9 @@ pub fn _reopen(
     cache: Option<&Bound<PyAny>>,
     cache_size: Option<&Bound<PyAny>>,
 ) -> Result<Dataset> {
-    let data = open(path, root, cache, cache_size)?;
+    // A pickle has no query, but the process that opened the dataset still knows it.
+    let location = with_query(&path.extract::<PathBuf>()?).into_os_string();
+    let data = open(&location.into_bound_py_any(path.py())?, root, cache, cache_size)?;
     if data.fingerprint() == fingerprint {
         Ok(data)
     } else {

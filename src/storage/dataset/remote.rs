@@ -17,6 +17,7 @@ use shardc_reader::{Error, FetchRequest, Part, Remote, Result, Shard, Source};
 use super::cache::{DiskCache, Name, Need};
 use super::{mapped, prefetch};
 use crate::storage::bucket::{PART_BYTES, Persistence, client, in_parallel};
+use crate::storage::query::with_query;
 use crate::storage::url::Url;
 use crate::util::{PerProcess, lock};
 
@@ -79,7 +80,8 @@ impl RemoteFiles {
             let manifest = Manifest::parse(&folder, json)?;
             manifest.verify_checksum(&folder).map(|()| manifest)
         };
-        let name = Name::manifest(&folder.to_string_lossy());
+        // Another query may lead to another dataset. The name has only a hash of it.
+        let name = Name::manifest(&with_query(&folder).to_string_lossy());
         let kept = self.read_cached(&name).filter(|json| parse(json).is_ok());
         let persistence = if kept.is_some() { Persistence::Brief } else { Persistence::Full };
         until_intact(|| {
