@@ -4,29 +4,37 @@ use std::env;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use crate::storage::url::Url;
+use crate::storage::url::{Url, is_web};
 
-/// The variables whose values become part of a URL or a header. Each may start with `AWS_`,
-/// `AZURE_`, `AZURE_STORAGE_` or `GOOGLE_`.
-const WORDS: [&str; 15] = [
-    "ACCESS_KEY_ID",
-    "SECRET_ACCESS_KEY",
-    "SESSION_TOKEN",
-    "TOKEN",
-    "BEARER_TOKEN",
-    "REGION",
-    "DEFAULT_REGION",
-    "ACCOUNT",
-    "ACCOUNT_NAME",
-    "ACCOUNT_KEY",
-    "ACCESS_KEY",
-    "KEY",
-    "SAS_TOKEN",
-    "SAS_KEY",
-    "CONNECTION_STRING",
-];
-const ENDPOINTS: [&str; 5] =
-    ["ENDPOINT", "ENDPOINT_URL", "ENDPOINT_URL_S3", "SERVICE_ENDPOINT", "BASE_URL"];
+/// What the value of a variable must be.
+enum Form {
+    /// A part of a host's name.
+    Name,
+    /// Text for a header.
+    Secret,
+    Endpoint,
+}
+
+/// Returns the form of a variable that goes into the requests for URLs with this `scheme`. Other
+/// programs have variables with the same prefixes, such as `AZURE_REGION`, which are left alone.
+fn form_of(scheme: &str, variable: &str) -> Option<Form> {
+    Some(match (scheme, variable) {
+        ("s3" | "s3a", "AWS_REGION" | "AWS_DEFAULT_REGION")
+        | ("az", "AZURE_STORAGE_ACCOUNT" | "AZURE_STORAGE_ACCOUNT_NAME") => Form::Name,
+        ("s3" | "s3a", "AWS_ACCESS_KEY_ID" | "AWS_SECRET_ACCESS_KEY")
+        | ("s3" | "s3a", "AWS_SESSION_TOKEN" | "AWS_TOKEN")
+        | ("gs", "GOOGLE_BEARER_TOKEN")
+        | ("az", "AZURE_STORAGE_KEY" | "AZURE_STORAGE_ACCOUNT_KEY" | "AZURE_STORAGE_ACCESS_KEY")
+        | ("az", "AZURE_STORAGE_SAS_TOKEN" | "AZURE_STORAGE_SAS_KEY" | "AZURE_STORAGE_TOKEN")
+        | ("az", "AZURE_STORAGE_CONNECTION_STRING") => Form::Secret,
+        ("s3" | "s3a", "AWS_ENDPOINT" | "AWS_ENDPOINT_URL" | "AWS_ENDPOINT_URL_S3")
+        | ("gs", "GOOGLE_BASE_URL")
+        | ("az", "AZURE_ENDPOINT" | "AZURE_STORAGE_ENDPOINT" | "AZURE_STORAGE_SERVICE_ENDPOINT") => {
+            Form::Endpoint
+        }
+        _ => return None,
+    })
+}
 
 fn is_name(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
@@ -42,39 +50,43 @@ pub(super) fn timeout() -> Option<Duration> {
 /// quotes a value.
 pub(super) fn check(url: &Url, variables: &[(String, String)]) -> io::Result<()> {
     let refuse = |cause| Err(io::Error::new(ErrorKind::NotConnected, cause));
-    let prefixes: &[&str] = match url.scheme {
-        "s3" | "s3a" => &["AWS_"],
-        "gs" => &["GOOGLE_"],
-        "az" => &["AZURE_STORAGE_", "AZURE_"],
-        _ => &[],
-    };
-    if !url.is_web() && !is_name(&url.bucket) {
+    // Azure has containers such as `$web`.
+    if !url.is_web() && !is_name(url.bucket.trim_start_matches('$')) {
         return refuse("a bucket's name can have only letters, digits, dots, - and _".into());
     }
     for (name, value) in variables.iter().filter(|(_, value)| !value.is_empty()) {
-        let rest = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or_default();
-        let is_endpoint = ENDPOINTS.contains(&rest);
-        let is_web_url = || {
-            reqwest::Url::parse(value).is_ok_and(|url| ["http", "https"].contains(&url.scheme()))
-                && value.contains("://")
-        };
-        let cause = if name == "SHARDC_TIMEOUT" && timeout().is_none() {
-            "is not a positive number of seconds"
-        } else if (is_endpoint || WORDS.contains(&rest))
-            && !value.bytes().all(|byte| byte.is_ascii_graphic())
-        {
-            "has a space, a line break or a character that is not ASCII. A file of variables \
-             with Windows line endings has that effect"
-        } else if is_endpoint && !is_web_url() {
-            "is not a URL that starts with https:// or http://"
-        } else if (rest.ends_with("REGION") || ["ACCOUNT", "ACCOUNT_NAME"].contains(&rest))
-            && !is_name(value)
-        {
-            "has characters other than letters, digits, dots, - and _"
-        } else {
-            continue;
+        let cause = match form_of(url.scheme, name) {
+            None if name == "SHARDC_TIMEOUT" && timeout().is_none() => {
+                "is not a positive number of seconds"
+            }
+            Some(_) if !value.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                "has a space, a line break or a character that is not ASCII. A file of variables \
+                 with Windows line endings has that effect"
+            }
+            Some(Form::Endpoint)
+                if !is_web(value.as_ref()) || reqwest::Url::parse(value).is_err() =>
+            {
+                "is not a URL that starts with https:// or http://"
+            }
+            Some(Form::Name) if !is_name(value) => {
+                "has characters other than letters, digits, dots, - and _"
+            }
+            _ => continue,
         };
         return refuse(format!("the variable {name} {cause}. Correct its value"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn special_containers_and_the_variables_of_other_programs_pass() {
+        let url = Url::parse("az://$web/data".as_ref()).unwrap();
+        let with = |name: &str| check(&url, &[(name.into(), "East US".into())]);
+        assert!(with("AZURE_REGION").is_ok() && with("AWS_REGION").is_ok());
+        assert!(with("AZURE_STORAGE_ACCOUNT").is_err());
+    }
 }
