@@ -181,7 +181,6 @@ pub(crate) fn begin(
     progress: &ProgressTracker,
     check: CheckOutput,
 ) -> Result<Box<dyn Transaction>> {
-    let output = &query::without_query(output)?;
     paths::refuse_unknown_url(output)?;
     paths::refuse_dash(output)?;
     storage_of(output).begin(output, sharing, progress, check)

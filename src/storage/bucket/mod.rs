@@ -170,10 +170,10 @@ impl Storage for Buckets {
             node => Ok(node),
         })?;
         let mut info = describe(node, wants_folder);
-        // Two objects may have the same contents, and so the same ETag.
         if info.kind == FileKind::File {
             // With another query, the same ETag may stand for other contents.
             info.version.is_stable &= query_of(&url).is_none();
+            // Two objects may have the same contents, and so the same ETag.
             let path = url.path();
             info.version.inode =
                 shardc_reader::format::Checksum::of(path.as_os_str().as_encoded_bytes()).0;

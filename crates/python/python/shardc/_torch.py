@@ -15,8 +15,13 @@ _MAX_FRAMES = 8
 
 
 class _SharedNumber(c_uint64):
+    """A number in shared memory that can be created while a spawned process is being pickled.
+
+    `RawValue` tells multiprocessing how to pickle a type only when it first creates one, and a
+    pickler that has already started does not learn of that.
+    """
+
     def __reduce__(self) -> Any:
-        # `RawValue` registers this too, but too late for a pickler that is already at work.
         return sharedctypes.reduce_ctype(self)  # type: ignore[attr-defined]
 
 
