@@ -33,10 +33,11 @@ pub struct SharedDataset {
 impl SharedDataset {
     /// Returns the dataset's folder. Fails if another dataset is there now, as a build that was
     /// given this one would silently read the other.
-    pub fn unchanged_path(&self) -> Result<PathBuf> {
+    pub fn unchanged_path(&self, py: Python) -> Result<PathBuf> {
         let path = self.dataset.path();
         let location = with_query(path);
-        if open_at(&location, None, None)?.fingerprint() == self.dataset.fingerprint() {
+        let now = py.detach(|| open_at(&location, None, None))?;
+        if now.fingerprint() == self.dataset.fingerprint() {
             return Ok(location);
         }
         Err(Failure::new::<ChangedError>(format!(
@@ -134,7 +135,7 @@ pub fn verify(dataset: &Bound<PyAny>) -> Result<()> {
 /// Converts a path or an open `Dataset` to a path. Returns `None` for other types.
 pub fn unchanged_path(value: &Bound<PyAny>) -> Result<Option<PathBuf>> {
     match value.cast::<Dataset>() {
-        Ok(dataset) => dataset.get().shared_dataset.unchanged_path().map(Some),
+        Ok(dataset) => dataset.get().shared_dataset.unchanged_path(value.py()).map(Some),
         Err(_) => path(value),
     }
 }

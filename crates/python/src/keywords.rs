@@ -117,7 +117,7 @@ fn items<'py>(name: &str, value: &Bound<'py, PyAny>) -> Result<Option<Vec<Bound<
 /// Formats one value as a command-line argument.
 pub fn flag_value(name: &str, value: &Bound<PyAny>) -> Result<OsString> {
     if let (Ok(vocab), "vocab") = (value.cast::<Vocab>(), name) {
-        Ok(vocab.get().main_dataset()?.unchanged_path()?.into())
+        Ok(vocab.get().main_dataset()?.unchanged_path(value.py())?.into())
     } else if let Some(path) = unchanged_path(value)? {
         Ok(path.into())
     } else if is_bool(value) {
