@@ -20,6 +20,7 @@ from bench_cache import bench_cache
 from bench_chat import bench_chat
 from bench_labels import bench_labels
 from bench_loader import bench_loader
+from bench_pretraining import bench_pretraining
 from bench_python import bench_python
 from bench_records import bench_records
 from bench_scale import bench_scale
@@ -39,6 +40,7 @@ PARTS = [
     "tokens",
     "chat",
     "python",
+    "pretraining",
     "scale",
     "buckets",
 ]
@@ -159,6 +161,8 @@ def main() -> int:
             targets += bench_chat(args.corpus, work, (args.rounds + 1) // 2)
         if "python" in parts:
             targets += bench_python(args.corpus, work, 2 * args.rounds + 1)
+        if "pretraining" in parts:
+            targets += bench_pretraining(args.corpus, work, args.rounds)
         if "scale" in parts:
             targets += bench_scale(work, (args.rounds + 1) // 2)
         if "buckets" in parts:

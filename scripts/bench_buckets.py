@@ -11,21 +11,26 @@ from pathlib import Path
 from typing import Any
 
 import bucket_server
-from bench_tokens import FETCH, MODELS
+from bench_tokens import MODELS, fetch
 from bucket_peers import LENGTH, SHARD_BYTES
 from bucket_server import BUCKET
-from measuring import ROOT, SHARDC, TARGET, Command, Target, make_documents, measure, output, spread
+from measuring import (
+    ROOT,
+    SHARDC,
+    TARGET,
+    Command,
+    Target,
+    install_peers,
+    make_documents,
+    measure,
+    output,
+    spread,
+)
 
 PEERS = TARGET / "bucket-peers"
 PACKAGES = ["litdata==0.2.78", "mosaicml-streaming==0.13.0"]
 JOBS = ROOT / "scripts/bucket_peers.py"
 COPIES = 10
-
-
-def install_peers() -> None:
-    if not PEERS.exists():
-        subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
-    subprocess.run([PEERS / "bin/python", "-m", "pip", "install", "--quiet", *PACKAGES], check=True)
 
 
 @contextmanager
@@ -128,9 +133,8 @@ def race_epochs(s3: Any, dataset: Path, work: Path, rounds: int) -> Target:
 
 def bench_buckets(corpus: Path, work: Path, rounds: int) -> list[Target]:
     subprocess.run([ROOT / "scripts/install", "--release"], check=True, stdout=sys.stderr)
-    install_peers()
-    fetch = [sys.executable, "-c", FETCH, MODELS["GPT-2"].repository, "tokenizer.json"]
-    tokenizer = subprocess.check_output(fetch, text=True).strip()
+    install_peers(PEERS, PACKAGES)
+    tokenizer = fetch(MODELS["GPT-2"].repository)
     for name in ["documents", "temporary"]:
         (work / name).mkdir()
     for copy in range(COPIES):

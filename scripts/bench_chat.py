@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench_tokens import FETCH, cells, median
+from bench_tokens import cells, fetch, median
 from measuring import ROOT, SHARDC, Command, Run, Target, measure, output
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -51,8 +51,8 @@ def write_rows(chats: str, out: str) -> None:
 
 def bench_chat(corpus: Path, work: Path, rounds: int) -> list[Target]:
     for name in ["tokenizer_config.json", "tokenizer.json"]:
-        file = subprocess.check_output([sys.executable, "-c", FETCH, MODEL, name], text=True)
-    tokenizer = Path(file.strip()).parent
+        file = fetch(MODEL, name)
+    tokenizer = Path(file).parent
     trl = importlib.util.find_spec("trl")
     assert trl and trl.origin
     make_chats(corpus, chats := work / "chats.jsonl")

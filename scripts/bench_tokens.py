@@ -21,8 +21,6 @@ from measuring import (
 )
 
 PEER: Command = [sys.executable, ROOT / "scripts/tokenizer_peers.py"]
-# This runs in a separate process, because a child's peak memory includes this process's.
-FETCH = "import huggingface_hub as h; print(h.hf_hub_download(*__import__('sys').argv[1:]))"
 
 
 @dataclass
@@ -40,6 +38,13 @@ MODELS = {
     "T5": Model("google-t5/t5-small", "tokie", 3),
     "XLM-R": Model("FacebookAI/xlm-roberta-base", "tokie", 3, 500),
 }
+
+
+def fetch(repository: str, name: str = "tokenizer.json") -> str:
+    """Downloads a model's file in another process, because a child's peak memory includes ours."""
+    script = "import sys, huggingface_hub as h; print(h.hf_hub_download(*sys.argv[1:]))"
+    command = [sys.executable, "-c", script, repository, name]
+    return subprocess.check_output(command, text=True).strip()
 
 
 def compile_command(documents: Path, tokenizer: str) -> Command:
@@ -79,8 +84,7 @@ def bench_tokens(corpus: Path, work: Path, rounds: int) -> list[Target]:
     }
     tokenizers = {}
     for name, model in MODELS.items():
-        fetch = [sys.executable, "-c", FETCH, model.repository, "tokenizer.json"]
-        tokenizers[name] = subprocess.check_output(fetch, text=True).strip()
+        tokenizers[name] = fetch(model.repository)
 
     targets, documents = [], work / "documents.jsonl"
     print("\n| text | tokenizer | shardc: seconds (range) | peak MB | peer | peak MB | ratio |")

@@ -108,6 +108,12 @@ def tables() -> list[bytes]:
     return [parquet.getvalue(), stream.getvalue()]
 
 
+def token_files() -> list[bytes]:
+    ids = struct.pack("<6H", 2, 5, 3, 2, 6, 3)
+    index = b"MMIDIDX\0\0" + struct.pack("<QBQQ3i3q3q", 1, 8, 3, 3, 3, 1, 2, 0, 6, 8, 0, 1, 3)
+    return [ids, files(ids, index), struct.pack("<3i", 20240520, 1, 6).ljust(1024, b"\0") + ids]
+
+
 def seeds() -> dict[str, list[bytes]]:
     record = {"text": 'a "b"\né', "label": 1, "id": 2.5, "meta": {"title": "t", "n": [1, None]}}
     table = 'id,text,label\r\n1,"a ""b"",\nc",x\n2,d\\"e,\n'
@@ -128,6 +134,7 @@ def seeds() -> dict[str, list[bytes]]:
         "recordio": containers(),
         "sample": [files(*records) for records in samples()],
         "table": tables(),
+        "tokens": token_files(),
         "vectors": [
             b"the 1 2\ncat 3e1 -4\n",
             b"2 1\nthe 1\ncat 2\n",

@@ -99,6 +99,14 @@ def output(command: Command) -> Any:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
+def install_peers(venv: Path, packages: list[str]) -> Path:
+    """Installs peers whose dependencies conflict with ours in `venv`, and returns its Python."""
+    if not venv.exists():
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    subprocess.run([venv / "bin/python", "-m", "pip", "install", "--quiet", *packages], check=True)
+    return venv / "bin/python"
+
+
 def build_harness(name: str = "loader") -> str:
     command = ["cargo", "bench", "--locked", "--no-run", f"--bench={name}", "--message-format=json"]
     built = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE)

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use shardc_reader::Value;
 use shardc_reader::format::manifest::{Column, Counts, Type};
 
 use crate::util::resize;
@@ -87,6 +88,38 @@ impl ColumnBuffer {
             lengths.push(string.as_ref().len() as u32);
         }
         Self { lengths, ..Self::from_values(Values::Bytes(bytes)) }
+    }
+
+    pub fn clear(&mut self) {
+        self.values.resize(0);
+        self.lengths.clear();
+        self.string_counts.clear();
+        self.repeats.clear();
+    }
+
+    /// Appends a row, which must have the type of this buffer's column.
+    #[inline]
+    pub fn push(&mut self, value: Value) {
+        match (value, &mut self.values) {
+            (Value::Int(number), Values::Int32(all)) => return all.push(number as i32),
+            (Value::Int(number), Values::Int64(all)) => return all.push(number),
+            (Value::Float(number), Values::Float32(all)) => return all.push(number as f32),
+            (Value::Float(number), Values::Float64(all)) => return all.push(number),
+            (Value::Ids(ids), Values::Int32(all)) => ids.append_to(all),
+            (Value::Int8s(list), Values::Int8(all)) => all.extend_from_slice(list),
+            (Value::Int64s(list), Values::Int64(all)) => all.extend_from_slice(list),
+            (Value::Floats(list), Values::Float32(all)) => all.extend_from_slice(list),
+            (Value::Doubles(list), Values::Float64(all)) => all.extend_from_slice(list),
+            (Value::Text(_) | Value::Bytes(_), Values::Bytes(all)) => all.extend(value.bytes()),
+            _ => unreachable!("the value has another type than its column"),
+        }
+        self.lengths.push(value.count() as u32);
+    }
+
+    /// Appends the encoded pages of another block of a passthrough column.
+    pub fn append_pages(&mut self, block: Self) {
+        block.spans().for_each(|span| self.push(Value::Bytes(&block.values.bytes()[span])));
+        self.string_counts.extend(block.string_counts);
     }
 
     /// Replaces the values of an int64 column with `first..first + count`.

@@ -5,7 +5,9 @@
 //! | compile input files into a dataset | [`Build`] with [`Options`] |
 //! | read rows and training batches | [`reader`], which is also a small crate of its own |
 //! | open a dataset in a bucket | [`open`] and [`Cache`] |
+//! | remove duplicates and other rows | [`Filter`] |
 //! | store the examples of a view | [`Export`] |
+//! | write the files of Megatron, nanoGPT or llm.c | [`TokenExport`] |
 //! | encode new text like a dataset's rows | [`Encoder`] |
 //! | check a dataset for damage | [`verify`] |
 //!
@@ -76,6 +78,8 @@ mod export;
 
 mod pipeline;
 
+mod filter;
+
 mod inspect;
 
 mod api;
@@ -85,8 +89,10 @@ mod cli;
 #[cfg(test)]
 mod testing;
 
-pub use api::{Build, Cache, Encoder, Export, open};
+pub use api::{Build, Cache, Encoder, Export, Filter, TokenExport, TokenReport, open};
 pub use error::{Error, Result};
+pub use export::TokenFormat;
+pub use filter::Dedup;
 pub use inspect::verify;
 pub use options::{
     Blank, Codec, EmbeddingsFormat, Format, Keys, LabelType, Loss, Lower, Normalizer, OnError, Oov,
@@ -101,7 +107,7 @@ pub use vocab::{VocabFormat, save_vocab};
 /// What the command and the Python package are made of. It may change in any release.
 #[doc(hidden)]
 pub mod program {
-    pub use crate::api::{open_at, run_on, with_frames};
+    pub use crate::api::{filter_on, open_at, open_executor, run_on, with_frames};
 
     pub use crate::cli::progress_bar::progress_callback;
     pub use crate::cli::run;

@@ -26,6 +26,8 @@ pub enum Stage {
     Encode,
     /// Writing the examples of a view.
     Export,
+    /// Comparing a filter's rows with each other, or with an evaluation set.
+    Compare,
 }
 
 /// A snapshot of a build's progress.
@@ -34,8 +36,8 @@ pub enum Stage {
 pub struct Progress {
     /// The current stage.
     pub stage: Stage,
-    /// The work done in this stage: bytes of input, words in [`Stage::Merge`], or examples in
-    /// [`Stage::Export`].
+    /// The work done in this stage: bytes of input, words in [`Stage::Merge`], examples in
+    /// [`Stage::Export`], or tasks in [`Stage::Compare`].
     pub done: u64,
     /// The total work of this stage, in the same unit as `done`.
     pub total: u64,

@@ -6,15 +6,14 @@ use std::path::PathBuf;
 use shardc_reader::view::Spec;
 
 use super::open_at;
-use crate::error::{Error, IoContext, Result};
+use crate::error::Result;
 use crate::export::ExportJob;
 use crate::options::{Codec, Options};
-use crate::pipeline::{CachedDataset, PendingReport, Report, Staging, Stamp};
+use crate::pipeline::{Report, Staging, check_outside, write_derived};
 use crate::progress::{Callbacks, Progress, ProgressTracker};
 use crate::storage::Sharing;
 use crate::storage::bucket::Watch;
-use crate::storage::dataset::{self, DiskCache};
-use crate::storage::paths::resolve;
+use crate::storage::dataset::with_cache;
 use crate::storage::query::without_query;
 use crate::util::thread_pool;
 
@@ -109,8 +108,8 @@ impl Export {
         self
     }
 
-    /// Polls `wants_stop` as the export advances, and ends it with [`Error::Stopped`] when that
-    /// returns true.
+    /// Polls `wants_stop` as the export advances, and ends it with
+    /// [`Error::Stopped`](crate::Error::Stopped) when that returns true.
     pub fn stop_if(mut self, wants_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         self.callbacks.wants_stop = Box::new(wants_stop);
         self
@@ -127,42 +126,24 @@ impl Export {
         let output = &without_query(&self.output)?;
         let watch = Watch::start();
         let source = open_at(&self.dataset, None, None)?;
-        let resolved = |path| resolve(path).io_context("find", path);
-        if resolved(output)?.starts_with(resolved(source.path())?) {
-            let message = "the output is the dataset to export, or is inside it. Choose another -o";
-            return Err(Error::output(output, message));
-        }
-        let source_shard_size =
-            || source.manifest().options["shard_size"].as_u64().filter(|&size| size > 0);
+        check_outside(output, &source, "export")?;
         let shard_size = self
             .options
             .shard_size
-            .or_else(source_shard_size)
+            .or(source.manifest().shard_size())
             .unwrap_or(self.options.shard_bytes());
         let &Self { ref view, seed, epoch, compress, .. } = self;
         let job = ExportJob { view, seed, epoch, shard_size, compress };
         let fingerprint = job.fingerprint(source.fingerprint());
 
-        let mut staging = Staging::new(output, Sharing::OneMachine, progress)?;
-        let may_reuse = staging.is_occupied() && !self.options.force;
-        let threads = thread_pool(self.options.threads, output)?;
-        let mut cached = may_reuse.then(|| CachedDataset::open(staging.output())).transpose()?;
-        if let Some(cached) = &mut cached
-            && cached.intact_manifest().is_some_and(|old| old.fingerprint == fingerprint)
-            && cached.verify_files(Stamp::empty(&fingerprint), &staging, &threads, progress)?
-        {
-            return PendingReport::up_to_date(Vec::new()).into_report(staging, output);
-        }
+        let staging = Staging::new(output, Sharing::OneMachine, progress)?;
+        let threads = &thread_pool(self.options.threads, output)?;
         watch.check()?;
-        staging.claim(|| Ok(fingerprint.clone()))?;
-        let cache = DiskCache::new(staging.local_scratch().join("cache"), DiskCache::DEFAULT_LIMIT);
-        let source = dataset::with_cache(&source, Some(cache))?;
-        let folder = staging.create_dataset_folder()?;
-        let mut notes = Vec::new();
-        let manifest = job.write(&source, &threads, progress, &folder, &mut notes)?;
-        let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
-        staging.commit(&manifest, Stamp::empty(&fingerprint), progress)?;
-        PendingReport { changes, notes, ..PendingReport::default() }.into_report(staging, output)
+        let force = self.options.force;
+        write_derived((staging, output), &fingerprint, force, threads, progress, |to, notes| {
+            let source = with_cache(&source, Some(to.cache.clone()))?;
+            job.write(&source, threads, progress, &to.dataset, notes)
+        })
     }
 }
 

@@ -12,11 +12,14 @@ mod names;
 mod numbered_shards;
 mod saved_datasets;
 mod split_rule;
+mod token_files;
 
 use crate::decode::Spooler;
 use crate::error::Result;
 use crate::formats::InputReader;
 use crate::input::{Convention, FileTracker, Listing};
+
+pub(crate) use token_files::are_token_files;
 
 /// Narrows a listing of all files that the arguments match to the inputs of a build, and gives each
 /// its split and its class.
@@ -35,7 +38,11 @@ pub(crate) fn arrange(
     listing.merge_file_roots();
     engine_output::check(listing, tracker)?;
     saved_datasets::select(listing, config, tracker)?;
-    data_files::select(convention, listing, config, &reader.unpacker.filter)?;
+    if convention == Convention::Tables && are_token_files(listing.files(), config)? {
+        token_files::select(listing, tracker)?;
+    } else {
+        data_files::select(convention, listing, config, &reader.unpacker.filter)?;
+    }
     duplicates::check(listing, config, &reader.unpacker)?;
     numbered_shards::check(convention, listing, config)?;
     explicit_splits::assign(listing)?;

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
-use clap::{ArgMatches, FromArgMatches, Parser, Subcommand, ValueHint};
+use clap::{ArgGroup, ArgMatches, FromArgMatches, Parser, Subcommand, ValueHint};
 use shardc_reader::Dataset;
 use shardc_reader::view::Spec;
 
 use crate::error::Result;
+use crate::export::TokenFormat;
+use crate::filter::Dedup;
 use crate::options::{Codec, Options, parse_size};
 use crate::sources::Kind;
 use crate::vocab::VocabFormat;
@@ -48,7 +50,13 @@ pub(super) enum Command {
     /// Compile inputs into a dataset
     #[command(subcommand, subcommand_value_name = "KIND", subcommand_help_heading = "Kinds")]
     Compile(CompileKind),
-    /// Store the examples of a view, such as padded rows, as a new dataset
+    /// Store a dataset without its duplicates, or without other rows
+    ///
+    /// The new dataset has the same columns. It is made by applying --rows, then --exclude, and then
+    /// --dedup. Its tables/removed.parquet lists each row that went, with its reason and its match.
+    #[command(after_help = "Example:\n  shardc filter web -o clean --dedup near --exclude evals")]
+    Filter(Filter),
+    /// Store the examples of a view as a new dataset, or the rows as another trainer's token files
     #[command(after_help = VIEWS)]
     Export(Export),
     /// Show a dataset's splits, counts, columns, classes, most frequent words and row lengths
@@ -114,9 +122,9 @@ impl Command {
     pub fn reporting(&self) -> Option<Reporting> {
         match self {
             Self::Compile(CompileKind(_, compile)) => Some(compile.reporting),
-            Self::Export(Export { reporting, .. }) | Self::Verify { reporting, .. } => {
-                Some(*reporting)
-            }
+            Self::Filter(Filter { reporting, .. })
+            | Self::Export(Export { reporting, .. })
+            | Self::Verify { reporting, .. } => Some(*reporting),
             _ => None,
         }
     }
@@ -176,14 +184,54 @@ pub(super) struct Compile {
 }
 
 #[derive(Debug, clap::Args)]
+pub(super) struct Filter {
+    /// The dataset's folder or URL
+    #[arg(value_hint = ValueHint::DirPath)]
+    pub dataset: PathBuf,
+    /// The folder to write the new dataset to. It must be new, empty, or a dataset to replace
+    #[arg(short, long, value_name = "OUT", value_hint = ValueHint::DirPath)]
+    pub output: PathBuf,
+    /// Keep only the rows of train that are in the column row of this Parquet file or folder
+    #[arg(long, value_name = "FILE")]
+    pub rows: Option<PathBuf>,
+    /// Remove the rows that share a run of ids with this dataset, which needs the same vocabulary
+    #[arg(long, value_name = "DATASET", value_hint = ValueHint::DirPath)]
+    pub exclude: Option<PathBuf>,
+    /// The length of that run [default: 13]
+    #[arg(long, value_name = "N")]
+    pub overlap: Option<usize>,
+    /// Remove each row that duplicates an earlier one. The rows of train count as the last
+    #[arg(long, value_name = "HOW")]
+    pub dedup: Option<Dedup>,
+    /// The least Jaccard similarity of near duplicates, from 0.3 to 1 [default: 0.8]
+    #[arg(long, value_name = "SHARE")]
+    pub similarity: Option<f64>,
+    /// The most memory to use; the output does not depend on it [default: half of the machine's]
+    #[arg(long, value_name = "BYTES", value_parser = parse_size)]
+    pub memory: Option<u64>,
+    /// The number of threads; the output does not depend on it [default: all cores]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<usize>,
+    /// Write even if the output is up to date
+    #[arg(long)]
+    pub force: bool,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(group(ArgGroup::new("what").args(["view", "format"]).required(true)))]
 pub(super) struct Export {
     /// The dataset's folder or URL
     #[arg(value_hint = ValueHint::DirPath)]
     pub dataset: PathBuf,
     /// The view whose examples to store, such as padded:max_len=64
     #[arg(long)]
-    pub view: Spec,
-    /// The folder to write the export to. It must be new, empty, or a dataset to replace
+    pub view: Option<Spec>,
+    /// Write each split's documents for another trainer, each with its end token
+    #[arg(long, conflicts_with_all = ["compress", "shard_size", "seed", "epoch"])]
+    pub format: Option<TokenFormat>,
+    /// The folder to write the export to. It must be new, empty, or an earlier output to replace
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::DirPath)]
     pub output: PathBuf,
     #[command(flatten)]

@@ -1,9 +1,10 @@
 //! Adapts `-h` and `--help` of `shardc compile` to each kind of source.
 
-use clap::{Arg, Args, Command};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Arg, Args, Command, ValueEnum};
 
 use super::args::Compile;
-use crate::options::OptionGroup;
+use crate::options::{Format, OptionGroup};
 use crate::sources::{KindHelp, KindSpec};
 
 /// Returns the subcommand `shardc compile NAME`.
@@ -33,6 +34,15 @@ fn adapt_option(mut arg: Arg, kind: &KindSpec) -> Arg {
     if id == "tokenizer" && !kind.options.has(OptionGroup::Words) {
         arg = arg.value_name("FILE").hide_possible_values(true);
     }
+    if id == "format" {
+        // The other formats are parsed too, so that the library can name their kind.
+        let formats = Format::value_variants().iter();
+        let values = formats.filter_map(|&format| {
+            Some(format.to_possible_value()?.hide(!kind.options.accepts_format(format)))
+        });
+        let parser = PossibleValuesParser::new(values);
+        arg = arg.value_parser(parser.try_map(|name| Format::from_str(&name, false)));
+    }
     if kind.help.common_options.contains(&&*id) {
         with_values_in_long_help(arg).help_heading(None)
     } else {
@@ -47,8 +57,10 @@ fn with_values_in_long_help(arg: Arg) -> Arg {
     if values.is_empty() || arg.is_hide_possible_values_set() || !arg.get_action().takes_values() {
         return arg;
     }
-    let lines =
-        values.iter().filter_map(|v| Some(format!("\n- {}: {}", v.get_name(), v.get_help()?)));
+    let lines = values
+        .iter()
+        .filter(|v| !v.is_hide_set())
+        .filter_map(|v| Some(format!("\n- {}: {}", v.get_name(), v.get_help()?)));
     let lines = String::from_iter(lines);
     let help = arg.get_long_help().or(arg.get_help()).cloned().unwrap_or_default();
     let arg = arg.hide_possible_values(true);

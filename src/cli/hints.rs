@@ -78,6 +78,8 @@ fn kind_of_file(path: &Path) -> Option<Kind> {
     let has_extension = |all: &[&str]| name.split('.').skip(1).any(|part| all.contains(&part));
     if has_extension(&["conllu", "conll", "conllx"]) {
         return Some(Kind::Conllu);
+    } else if has_extension(&["bin", "idx"]) {
+        return Some(Kind::Table);
     } else if name == KALDI_FILES[0] {
         return Some(Kind::Speech);
     } else if has_extension(&["scp", "ark", "toc"])

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 
 use indicatif::{HumanBytes, HumanCount};
-use shardc_reader::format::manifest::{Column, Detected, Exported};
+use shardc_reader::format::manifest::{Column, Detected, Exported, Filtered};
 
 use super::terminal::{printable, write_table};
 use crate::inspect::{ClassCounts, RecordTotals, SplitSummary, Summary, TreeSummary};
@@ -36,6 +36,7 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     let facts = [
         ("kind", format!("{kind} (format {format_version}, written by shardc {builder_version})")),
         ("view", view.unwrap_or_default()),
+        ("filter", summary.filter.map(describe_filter).unwrap_or_default()),
         ("fingerprint", fingerprint.to_string()),
         ("archives", summary.archive_folder.map(|way| format!("in {way}")).unwrap_or_default()),
         ("vocabulary", if summary.vocab_size > 0 { terms } else { String::new() }),
@@ -57,6 +58,7 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\nSplits")?;
     show_splits(&summary.splits, summary.columns, out)?;
 
+    summary.filter.map_or(Ok(()), |filter| show_removed(filter, out))?;
     if let Some(spec) = &summary.inspected_view {
         writeln!(out, "\nView {}", printable(spec))?;
         show_view(&summary.splits, out)?;
@@ -100,6 +102,32 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         write_table(out, ">><", &bins.collect::<Vec<_>>())?;
     }
     Ok(())
+}
+
+/// Returns the flags of a filter, without their paths.
+fn describe_filter(Filtered { rows, dedup, similarity, overlap, .. }: &Filtered) -> String {
+    let flags = [
+        rows.map(|_| "--rows".into()),
+        overlap.map(|ids| format!("--exclude --overlap {ids}")),
+        dedup.as_ref().map(|dedup| format!("--dedup {dedup}")),
+        similarity.map(|similarity| format!("--similarity {similarity}")),
+    ];
+    Vec::from_iter(flags.into_iter().flatten()).join(" ")
+}
+
+/// Prints how many rows a filter removed from each split, for each reason.
+pub(super) fn show_removed(filter: &Filtered, out: &mut impl Write) -> io::Result<()> {
+    let lines = filter.removed.iter().flat_map(|(split, reasons)| {
+        reasons
+            .iter()
+            .map(|(reason, &rows)| vec![split.clone(), reason.clone(), format_count(rows)])
+    });
+    if filter.removed.is_empty() {
+        return writeln!(out, "\nThe filter removed no row");
+    }
+    writeln!(out, "\nRemoved rows, which tables/removed.parquet lists")?;
+    let header = ["split", "reason", "rows"].map(String::from).into();
+    write_table(out, "<<>", &Vec::from_iter([header].into_iter().chain(lines)))
 }
 
 /// Prints, for each split, the view's number of examples and what it truncates, leaves out and

@@ -21,7 +21,7 @@ use std::time::Instant;
 use clap::{CommandFactory, Parser};
 use indicatif::ProgressBar;
 
-use crate::api::{Build, Export, open_at};
+use crate::api::{Build, Export, Filter, TokenExport, open_at};
 use crate::error::Error;
 use crate::inspect::Summary;
 use crate::sources::Kind;
@@ -96,6 +96,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
                 inspect::show(&summary, out)?
             }
         }
+        Command::Filter(args) => filter(args, out)?,
         Command::Export(args) => export(args, out)?,
         Command::Head(args) => head::show(args, out)?,
         Command::Vocab { dataset, format, output, force, quiet } => {
@@ -143,9 +144,39 @@ fn compile(kind: Kind, args: Compile, out: &mut impl Write) -> Result<(), Failur
     report::show(&report?, &args.output, ("compiled", started), args.reporting, out)
 }
 
+fn filter(args: args::Filter, out: &mut impl Write) -> Result<(), Failure> {
+    let started = Instant::now();
+    let filter = Filter::new(args.dataset, &args.output).force(args.force);
+    let filter = args.rows.into_iter().fold(filter, Filter::rows_file);
+    let filter = args.exclude.into_iter().fold(filter, Filter::exclude);
+    let filter = args.overlap.into_iter().fold(filter, Filter::overlap);
+    let filter = args.dedup.into_iter().fold(filter, Filter::dedup);
+    let filter = args.similarity.into_iter().fold(filter, Filter::similarity);
+    let filter = args.memory.into_iter().fold(filter, Filter::memory);
+    let filter = args.threads.into_iter().fold(filter, Filter::threads);
+    let report = run_interruptible(args.reporting.quiet, |bar, signals| {
+        filter
+            .on_progress(progress_bar::callback_with_wait_notice(bar, args.reporting.quiet))
+            .stop_if(signals.wants_stop())
+            .run()
+    });
+    report::show(&report?, &args.output, ("filtered", started), args.reporting, out)
+}
+
 fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
     let started = Instant::now();
-    let export = Export::new(args.dataset, args.view, &args.output);
+    let Some(view) = args.view else {
+        let format = args.format.expect("the parser requires --view or --format");
+        let export = TokenExport::new(args.dataset, format, &args.output).force(args.force);
+        let report = run_interruptible(args.reporting.quiet, |bar, signals| {
+            export
+                .on_progress(progress_bar::callback_with_wait_notice(bar, args.reporting.quiet))
+                .stop_if(signals.wants_stop())
+                .run()
+        });
+        return Ok(report::show_files(&report?, &args.output, started, args.reporting, out)?);
+    };
+    let export = Export::new(args.dataset, view, &args.output);
     let export = export.seed(args.draws.seed).epoch(args.draws.epoch).force(args.force);
     let export = args.shard_size.into_iter().fold(export, Export::shard_size);
     let export = args.compress.into_iter().fold(export, Export::compress);
@@ -159,7 +190,7 @@ fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
     report::show(&report?, &args.output, ("exported", started), args.reporting, out)
 }
 
-/// Runs a build or an export with a progress bar. A signal cancels the work, and then ends the
+/// Runs a build, a filter or an export with a progress bar. A signal cancels the work, and then ends the
 /// process.
 fn run_interruptible<T>(quiet: bool, run: impl FnOnce(&ProgressBar, &SignalHandler) -> T) -> T {
     let bar = progress_bar::new(!quiet);

@@ -9,6 +9,7 @@ use crate::progress::{Progress, Stage};
 use crate::util::lock;
 
 const BYTES: &str = "{msg:9} [{wide_bar}] {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
+const SHARE: &str = "{msg:9} [{wide_bar}] {percent}%, {elapsed}";
 const WAITING: &str = "{msg} for another build of this output: {elapsed}";
 const WORDS: &str = "{msg:9} [{wide_bar}] {human_pos}/{human_len} words, {eta} left";
 const EXAMPLES: &str = "{msg:9} [{wide_bar}] {human_pos}/{human_len} examples, {eta} left";
@@ -49,6 +50,7 @@ pub fn progress_callback(bar: &ProgressBar) -> impl Fn(Progress) + Send + Sync +
                 Stage::Merge => ("merging", WORDS),
                 Stage::Encode => ("writing", BYTES),
                 Stage::Export => ("exporting", EXAMPLES),
+                Stage::Compare => ("comparing", SHARE),
             };
             let style = ProgressStyle::with_template(template).expect("it is well formed");
             bar.set_style(style.progress_chars("=> "));

@@ -1,15 +1,17 @@
-//! Prints the outcome of `compile`, `export` and `verify`, as text or as JSON.
+//! Prints the outcome of `compile`, `filter`, `export` and `verify`, as text or as JSON.
 
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Instant;
 
+use indicatif::HumanBytes;
 use serde_json::{Map, json};
 use shardc_reader::Dataset;
 
 use super::args::Reporting;
-use super::terminal::{print_stderr, printable, write_pretty_json};
+use super::terminal::{print_stderr, printable, write_pretty_json, write_table};
 use super::{Failure, inspect};
+use crate::api::TokenReport;
 use crate::error::Error;
 use crate::inspect::{SplitSummary, class_names};
 use crate::options::OptionGroup;
@@ -61,6 +63,9 @@ fn show_contents(dataset: &Dataset, out: &mut impl Write) -> Result<(), Failure>
     let classes = class_names(dataset)?;
     let splits = summarize_splits(dataset, &classes)?;
     inspect::show_splits(&splits, &manifest.columns, out)?;
+    if let Some(filter) = manifest.filter.as_ref().filter(|_| manifest.view.is_none()) {
+        inspect::show_removed(filter, out)?;
+    }
     inspect::show_classes(&classes, &splits, SHOWN_CLASSES, out)?;
     // For these kinds the input determines the columns, so list them.
     if manifest.kind.parse().is_ok_and(|kind: Kind| kind.spec().options.has(OptionGroup::Columns)) {
@@ -78,7 +83,7 @@ fn as_json(report: &Report, output: &str, seconds: f64) -> Result<serde_json::Va
         figures.as_object_mut().map(|figures| figures.remove("lengths"));
         (split.name.to_owned(), figures)
     });
-    Ok(json!({
+    let mut outcome = json!({
         "ok": true,
         "path": output,
         "up_to_date": report.up_to_date,
@@ -92,7 +97,43 @@ fn as_json(report: &Report, output: &str, seconds: f64) -> Result<serde_json::Va
         "vocab_size": dataset.vocab().map_or(0, |vocab| vocab.len()),
         "labels": classes,
         "splits": Map::from_iter(splits),
-    }))
+    });
+    dataset.manifest().filter.iter().for_each(|filter| outcome["filter"] = json!(filter));
+    Ok(outcome)
+}
+
+/// Prints the outcome of an export of token files.
+pub(super) fn show_files(
+    TokenReport { files, up_to_date, notes }: &TokenReport,
+    output: &Path,
+    started: Instant,
+    Reporting { quiet, json }: Reporting,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let seconds = started.elapsed().as_secs_f64();
+    let output = output.to_string_lossy();
+    let files = files.iter().map(|(path, bytes)| (path.to_string_lossy().into_owned(), *bytes));
+    notes.iter().filter(|_| !quiet).for_each(|note| print_stderr(&format!("note: {note}")));
+    if json {
+        let files = Map::from_iter(files.map(|(path, bytes)| (path, bytes.into())));
+        let outcome = json!({
+            "ok": true,
+            "path": output,
+            "up_to_date": up_to_date,
+            "seconds": seconds,
+            "notes": notes,
+            "files": files,
+        });
+        write_pretty_json(out, &outcome)
+    } else if quiet {
+        Ok(())
+    } else if *up_to_date {
+        writeln!(out, "{}: up to date", printable(&output))
+    } else {
+        writeln!(out, "{}: exported in {seconds:.2} s", printable(&output))?;
+        let lines = files.map(|(path, bytes)| vec![path, HumanBytes(bytes).to_string()]);
+        write_table(out, "<>", &Vec::from_iter(lines))
+    }
 }
 
 /// Prints that `dataset`, which the user named `path`, has passed `verify`.

@@ -1,9 +1,10 @@
-//! Stores the examples of a view as a dataset of kind `view`.
+//! Stores the examples of a view as a dataset of kind `view`, or rows as another trainer's files.
 
 mod columns;
 mod plain;
-mod shards;
+mod tokens;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -11,16 +12,20 @@ use serde_json::json;
 use shardc_reader::format::lattice::KEYS;
 use shardc_reader::format::manifest::{self, Counts, Exported, Manifest};
 use shardc_reader::view::{Spec, ViewStats};
-use shardc_reader::{Dataset, Part, Shard};
+use shardc_reader::{Batch, Dataset, Part, Shard};
 
+use crate::columns::GROUP_VALUES;
 use crate::error::{Error, Result};
 use crate::options::Codec;
+use crate::parquet::SplitWriter;
 use crate::progress::{ProgressTracker, Stage};
 use crate::revision::{BUILDER, REVISION, VERSION, fingerprint_of};
 use crate::storage::work::write_file;
 use crate::util::pluralize;
 use columns::ExportColumns;
-use shards::SplitWriter;
+
+pub use tokens::TokenFormat;
+pub(crate) use tokens::TokenJob;
 
 /// An export without a `max_len` is refused if more than this fraction of it would be padding, and
 /// it would have more than `SMALL_EXPORT_IDS` ids.
@@ -106,12 +111,22 @@ impl ExportJob<'_> {
             source.splits().iter().zip(&views).zip(&old.splits).zip(&losses)
         {
             let name = split.name();
-            let writer =
-                SplitWriter { job: self, view, columns: &columns, progress, folder, split };
-            let mut ends =
-                spec.row_group_ends(split, view, columns.width, writer.group_values())?;
+            // Shards end at row group boundaries, so small shards need small groups.
+            let group_values = (self.shard_size / 4).clamp(1, GROUP_VALUES as u64) as usize;
+            let mut ends = spec.row_group_ends(split, view, columns.width, group_values)?;
             columns.plain.add_group_ends(split, view, &mut ends)?;
-            let (written, shards) = writer.write(&ends, threads)?;
+            let load = |number: usize, (examples, batch): &mut (Vec<_>, Batch), buffers: &mut _| {
+                examples.clear();
+                examples.extend(number.checked_sub(1).map_or(0, |last| ends[last])..ends[number]);
+                view.take(examples, self.seed, self.epoch, batch)?;
+                let counts = columns.load(split, batch, buffers)?;
+                progress.advance(examples.len() as u64)?;
+                Ok((counts, columns.mapped_bytes(buffers)))
+            };
+            let row = columns.row_column();
+            let writer =
+                SplitWriter::new(folder, name, &columns.schema, row, (0, 0), self.shard_size)?;
+            let (written, shards) = writer.append(threads, ends.len(), load)?.finish()?;
             let skipped = entry.counts.skipped + view.left_out() as u64;
             let rejected = entry.counts.rejected;
             let read = written.rows + skipped + rejected;
@@ -125,21 +140,8 @@ impl ExportJob<'_> {
         if splits.iter().all(|split| split.counts.rows == 0) {
             return Err(self.empty_view_error());
         }
-        let mut tables = old.tables.clone();
         // An export cannot find its rows by key.
-        tables.remove(KEYS);
-        for manifest::Table { file, columns, .. } in tables.values() {
-            write_file(
-                &folder.join(&file.path),
-                source.source().shard(file, columns, &Part::Whole)?.bytes(),
-            )?;
-        }
-        if let Some(tokenizer) = old.tokenizer() {
-            write_file(
-                &folder.join(&tokenizer.path),
-                source.source().tokenizer(tokenizer)?.as_bytes(),
-            )?;
-        }
+        let tables = copy_tables(source, &[KEYS], folder)?;
         let mut manifest = Manifest {
             builder_version: VERSION.into(),
             builder_revision: REVISION,
@@ -180,4 +182,24 @@ impl ExportJob<'_> {
         let remedy = self.view.why_empty();
         Error::corpus(format!("the view {} has nothing to export: {remedy}", self.view))
     }
+}
+
+/// Copies the tokenizer and the tables of `source`, `except` some, into the dataset at `folder`.
+pub(crate) fn copy_tables(
+    source: &Dataset,
+    except: &[&str],
+    folder: &Path,
+) -> Result<BTreeMap<String, manifest::Table>> {
+    let mut tables = source.manifest().tables.clone();
+    tables.retain(|name, _| !except.contains(&&name[..]));
+    for manifest::Table { file, columns, .. } in tables.values() {
+        let table = source.source().shard(file, columns, &Part::Whole)?;
+        table.check(file, columns)?;
+        write_file(&folder.join(&file.path), table.bytes())?;
+    }
+    if let Some(tokenizer) = source.manifest().tokenizer() {
+        let text = source.source().tokenizer(tokenizer)?;
+        write_file(&folder.join(&tokenizer.path), text.as_bytes())?;
+    }
+    Ok(tables)
 }

@@ -1,6 +1,6 @@
 //! Text or bytes to records: detects each file's format, splits text into blocks of whole records,
-//! and parses CSV, JSON, CoNLL-U, Parquet, RecordIO and lattices. Nothing here knows about columns
-//! or vocabularies; that is the job of `sources`.
+//! and parses CSV, JSON, CoNLL-U, Parquet, RecordIO, token files and lattices. Nothing here knows
+//! about columns or vocabularies; that is the job of `sources`.
 
 mod blocks;
 mod columnar;
@@ -18,6 +18,7 @@ pub(crate) mod recordio;
 mod speech;
 mod stream;
 mod tag_columns;
+pub(crate) mod tokens;
 
 pub(crate) use blocks::{Block, BlockSplitter, Segment};
 pub(crate) use columnar::{

@@ -193,7 +193,7 @@ impl Root {
 }
 
 impl Listing {
-    pub fn files(&self) -> impl Iterator<Item = &Input> {
+    pub fn files(&self) -> impl Iterator<Item = &Input> + Clone {
         self.roots.iter().flat_map(|root| &root.files)
     }
 

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 use shardc_reader::format::lattice::{KEYS, SIZE};
-use shardc_reader::format::manifest::{self, Column, Counts, Detected, Exported, LABEL, VOCAB};
+use shardc_reader::format::manifest::{
+    self, Column, Counts, Detected, Exported, Filtered, LABEL, VOCAB,
+};
 use shardc_reader::view::{Spec, ViewStats};
 use shardc_reader::{Dataset, Error, Part, Role, Shard, Split, Value, Vocab};
 
@@ -23,6 +25,8 @@ pub(crate) struct Summary<'a> {
     pub kind: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub view: Option<&'a Exported>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filter: Option<&'a Filtered>,
     /// The spec given to `inspect --view`, with the fixed width that `padding_share` assumes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inspected_view: Option<String>,
@@ -158,6 +162,7 @@ impl<'a> Summary<'a> {
             builder_version: &manifest.builder_version,
             kind: &manifest.kind,
             view: manifest.view.as_ref(),
+            filter: manifest.filter.as_ref(),
             inspected_view: None,
             fingerprint: &manifest.fingerprint,
             vocab_size: vocab.map_or(0, Vocab::len),

@@ -27,7 +27,7 @@ pub fn verify(dataset: &Dataset) -> Result<()> {
     // Check the file on disk too: the dataset may have been opened long ago.
     storage::dataset::read_manifest(dataset.path())?.verify_checksum(dataset.path())?;
     for table in manifest.tables.values() {
-        check_file(dataset, &table.file, &table.columns, 0)?;
+        check_file(dataset, &table.file, &table.columns, None)?;
     }
     manifest.tokenizer().map(|tokenizer| dataset.source().tokenizer(tokenizer)).transpose()?;
     for split in &manifest.splits {
@@ -35,7 +35,7 @@ pub fn verify(dataset: &Dataset) -> Result<()> {
             split.shards.iter().zip(first_rows(split.shards.iter().map(|f| f.rows))).collect();
         let found = sum(files
             .par_iter()
-            .map(|&(file, first)| check_file(dataset, file, &manifest.columns, first)))?;
+            .map(|&(file, first)| check_file(dataset, file, &manifest.columns, Some(first))))?;
         let Counts { tokens, unknown, empty, .. } = split.counts;
         if (found.tokens, found.unknown, found.empty) != (tokens, unknown, empty) {
             let cause = format!("its counts for {:?} do not match the shards", split.name);
@@ -121,7 +121,7 @@ fn check_file(
     dataset: &Dataset,
     file: &manifest::File,
     columns: &[Column],
-    first_row: usize,
+    first_row: Option<usize>,
 ) -> Result<Counts> {
     let shard = dataset.source().shard(file, columns, &Part::Whole)?;
     let rows = shard.layout().row_groups.iter().map(|group| group.rows);
@@ -140,8 +140,8 @@ struct FileChecker<'a> {
     dataset: &'a Dataset,
     shard: &'a Shard,
     columns: &'a [Column],
-    /// The number of the file's first row in its split.
-    first_row: usize,
+    /// For a shard, the number of its first row in its split.
+    first_row: Option<usize>,
 }
 
 impl FileChecker<'_> {
@@ -185,7 +185,7 @@ impl FileChecker<'_> {
             column.table.as_ref().map(|name| tables.get(name).map_or(0, |table| table.file.rows));
         let column_table = column.table.as_ref().and_then(|name| tables.get(name));
         let unknown = column_table.and_then(|table| table.specials.get(&Role::Unk)).copied();
-        let is_row = column.name == "row";
+        let first_row = self.first_row.filter(|_| column.name == "row");
         let gap = column.gap();
         let is_ids = column.is_ids();
         let holds_words = column.holds_words();
@@ -197,7 +197,7 @@ impl FileChecker<'_> {
                     "differs between shardc's reader and a standard Parquet reader",
                 ));
             }
-            if is_row && value != Value::Int((self.first_row + row) as i64) {
+            if first_row.is_some_and(|first| value != Value::Int((first + row) as i64)) {
                 return Err(self.column_error(number, row, "is not the row's number in its split"));
             }
             let single;

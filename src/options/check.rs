@@ -135,6 +135,14 @@ impl Options {
         check_names("--keep", "id,url", self.keep.as_deref())?;
         check_names("--records", "data", self.records.as_ref().map(std::slice::from_ref))?;
         check_names("--target-field", "de", self.target_field.as_ref().map(std::slice::from_ref))?;
+        if let Some(format) = self.format.filter(|&format| !kind.accepts_format(format)) {
+            return Err(Error::usage(if format.holds_tokens() {
+                "this --format is for token ids. Use `compile table`"
+            } else {
+                "the --format of a table is megatron, nanogpt, llmc or parquet. For text, use \
+                 `compile text`"
+            }));
+        }
         let needs_fields = [&self.field, &self.target_field, &self.records].map(Option::is_some);
         if self.format == Some(Format::Text)
             && (needs_fields.contains(&true) || kind.has(OptionGroup::Chat))

@@ -89,9 +89,19 @@ pub enum Format {
     Fasttext,
     /// Any files in class folders, stored byte for byte [default for images and audio]
     Bytes,
+    /// Megatron's token ids in a .bin file, with an .idx file beside it
+    Megatron,
+    /// nanoGPT's bare 16-bit token ids
+    Nanogpt,
+    /// llm.c's token ids, after its header
+    Llmc,
 }
 
 impl Format {
+    pub(crate) fn holds_tokens(self) -> bool {
+        matches!(self, Self::Megatron | Self::Nanogpt | Self::Llmc)
+    }
+
     pub(crate) fn has_fields(self) -> bool {
         !matches!(self, Self::Text | Self::Bytes)
     }

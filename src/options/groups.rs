@@ -1,6 +1,6 @@
 //! The options that only some kinds of source accept, in groups.
 
-use super::{Oov, Options};
+use super::{Format, Oov, Options};
 use crate::error::{Error, Result};
 
 /// Declares [`OptionGroup`], with the fields of [`Options`] in each group.
@@ -50,7 +50,9 @@ option_groups! {
     /// Replacing invalid bytes.
     Lossy: lossy;
     /// Reading the fields of JSON, CSV or Parquet.
-    Records: parse_specials, field, keep, format, quotes, header, records;
+    Records: parse_specials, field, keep, quotes, header, records;
+    /// Naming the format of the input files.
+    Format: format;
     /// Giving each document a label.
     Labels: labels, label_field, label_type, label_separator, stratify;
     /// The words of a treebank.
@@ -83,6 +85,11 @@ pub(crate) struct KindOptions {
 impl KindOptions {
     pub fn has(self, group: OptionGroup) -> bool {
         self.groups.contains(&group)
+    }
+
+    /// Returns whether a kind that has `--format` reads this one.
+    pub fn accepts_format(self, format: Format) -> bool {
+        format == Format::Parquet || format.holds_tokens() != self.has(OptionGroup::Records)
     }
 
     /// Refuses the `given` options for which the kind has no use.

@@ -15,6 +15,7 @@ mod passthrough;
 pub(crate) mod plain;
 mod schema;
 mod shard;
+mod split_writer;
 pub(crate) mod table;
 
 pub(crate) use ids_first::{IdBlock, IdEncoder, Prefix};
@@ -22,6 +23,7 @@ pub(crate) use output::{PrefixHasher, PrefixWriter};
 pub(crate) use passthrough::PassthroughColumn;
 pub(crate) use schema::{Offsets, RowGroup, Schema};
 pub(crate) use shard::{ShardWriter, is_written_by_shardc};
+pub(crate) use split_writer::SplitWriter;
 
 /// The name of the table of input files, which every dataset has.
 pub(crate) const INPUTS: &str = "inputs";

@@ -67,6 +67,7 @@ pub(super) fn dataset(
         data_fingerprint: totals.data_fingerprint.clone(),
         options: context.fingerprinter.options.clone(),
         view: None,
+        filter: None,
         restores_export: context.description.restores_export,
         archive_folder: context.description.archive_folder.map(String::from),
         detected: totals.input_notes.detected.clone(),

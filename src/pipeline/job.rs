@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use shardc_reader::available_memory;
 
-use super::{Cluster, PendingReport, Report, Staging, checkpoint_note};
+use super::{Cluster, PendingReport, Report, Staging, checkpoint_note, query_on_cluster_error};
 use crate::error::{Error, Result};
 use crate::formats::InputReader;
 use crate::input::{FileTracker, Frames, Listing, discover};
@@ -62,10 +62,7 @@ fn lock_and_run(
 ) -> Result<Report> {
     let queries = given.hide_queries()?;
     if queries.iter().any(|held| held.has_query()) && cluster.is_some() {
-        return Err(Error::usage(
-            "a URL has a query, which may be a secret and so is not sent to the executors. Use an \
-             s3://, gs:// or az:// URL",
-        ));
+        return Err(query_on_cluster_error());
     }
     let watch = Watch::start();
     given.check(kind.spec().options)?;

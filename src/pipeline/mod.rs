@@ -12,6 +12,7 @@ mod card;
 mod checkpoint;
 mod cluster;
 mod context;
+mod derived;
 mod job;
 mod output;
 mod plan;
@@ -39,9 +40,13 @@ use totals::Totals;
 
 pub(crate) use cache::{CachedDataset, Stamp};
 pub(crate) use checkpoint::checkpoint_note;
+pub(crate) use cluster::{
+    BuildExecutor, ShuffleBlocks, query_on_cluster_error, read_job, write_job,
+};
 pub use cluster::{Cluster, Executor};
+pub(crate) use derived::{Workspace, check_outside, write_derived};
 pub(crate) use job::build;
-pub(crate) use output::Staging;
+pub(crate) use output::{Staging, write_plain_files};
 pub(crate) use report::PendingReport;
 pub use report::{Report, rebuild_messages};
 

@@ -41,6 +41,7 @@ use batch::{BLOCK_BYTES, BYTES_PER_VALUE, RAW_BYTES_PER_VALUE, bytes_of, is_huge
 
 pub(crate) use batch::{Emit, ParseContext, ParseJob, RowBatch, SegmentCounts};
 pub(crate) use holdout::Holdout;
+pub(crate) use keyed::key_table;
 pub use kind::Kind;
 pub(crate) use kind::{KindHelp, KindSpec, SetupContext};
 pub(crate) use stats::ScanStats;

@@ -48,7 +48,7 @@ pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
 }
 
 /// Deserialises a value. `path` names the bytes' origin in errors.
-pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
+pub(crate) fn from_bytes<'a, T: Deserialize<'a>>(bytes: &'a [u8], path: &Path) -> Result<T> {
     postcard::from_bytes(bytes).map_err(|_| corrupt()).io_context("read", path)
 }
 

@@ -84,6 +84,15 @@ pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
     Ok(clean)
 }
 
+/// Returns the way from the folder `from` to `to`. Both must be canonical.
+pub(crate) fn relative_path(from: &Path, to: &Path) -> PathBuf {
+    let up = from.ancestors().take_while(|above| !to.starts_with(above)).count();
+    let shared = from.ancestors().nth(up).unwrap_or(from);
+    let mut relative = PathBuf::from_iter(std::iter::repeat_n("..", up));
+    relative.extend(to.strip_prefix(shared).unwrap_or(to));
+    relative
+}
+
 /// Replaces a leading `~/` with the home folder.
 pub(crate) fn expand_home(path: &Path) -> PathBuf {
     let within_home = path.strip_prefix("~").ok().zip(std::env::home_dir());

@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFrozenSet, PyMapping, PySet};
 use shardc::Kind;
-use shardc::program::{Frames, Keyword};
+use shardc::program::{Frames, Keyword, parse_size};
 
 use crate::arguments::{is_bool, path};
 use crate::dataset::unchanged_path;
@@ -112,6 +112,12 @@ fn items<'py>(name: &str, value: &Bound<'py, PyAny>) -> Result<Option<Vec<Bound<
         return Ok(None);
     }
     Ok(value.try_iter().ok().map(Iterator::collect::<PyResult<_>>).transpose()?)
+}
+
+/// Parses a number of bytes, or a size such as "2GB".
+pub fn size(name: &str, value: &Bound<PyAny>) -> Result<u64> {
+    parse_size(&flag_value(name, value)?.to_string_lossy())
+        .map_err(|remedy| Failure::new::<PyValueError>(format!("{name} is invalid: {remedy}")))
 }
 
 /// Formats one value as a command-line argument.

@@ -9,6 +9,7 @@ mod compile;
 mod dataset;
 mod errors;
 mod export;
+mod filter;
 mod frames;
 mod keywords;
 mod loader;
@@ -38,10 +39,11 @@ mod _native {
     use super::*;
     #[pymodule_export]
     use crate::{
-        cluster::{_Executor, _compile_on},
+        cluster::{_Executor, _compile_on, _filter_on},
         compile::compile,
         dataset::{_release_idle_shards, _reopen, Dataset, open, verify},
         export::export,
+        filter::filter,
         loader::Loader,
         split::{Split, concat},
         view::{View, mix},

@@ -104,6 +104,20 @@ impl Split {
         Self::new(rows.clone(), Origin::Stored(shared_dataset.clone()))
     }
 
+    /// Returns the dataset that stores the rows and, after `select`, their numbers in its split.
+    /// Returns `None` after `concat`.
+    pub fn stored_rows(&self) -> Option<(&SharedDataset, Option<Vec<usize>>)> {
+        match &self.origin {
+            Origin::Stored(dataset) => Some((dataset, None)),
+            Origin::Selected(from) => {
+                let (dataset, outer) = from.get().stored_rows()?;
+                let stored = |&row: &usize| outer.as_ref().map_or(row, |outer| outer[row]);
+                Some((dataset, Some(self.rows.selection()?.iter().map(stored).collect())))
+            }
+            Origin::Joined(_) => None,
+        }
+    }
+
     fn new(rows: reader::Split, origin: Origin) -> Self {
         Self { columns: StoredColumn::all(&rows), rows, origin, lengths: LazyArray::default() }
     }

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::Split;
 use crate::Vocab;
 use crate::archives::Archives;
-use crate::format::manifest::{FILE_NAME, LABEL, Manifest, VOCAB};
+use crate::format::manifest::{Column, FILE_NAME, LABEL, Manifest, VOCAB};
 use crate::source::Source;
 use crate::term_tables::TermTables;
 
@@ -119,6 +119,20 @@ impl Dataset {
     /// Returns the names that [`table`](Self::table) accepts, sorted.
     pub fn table_names(&self) -> impl Iterator<Item = &str> {
         self.tables.names()
+    }
+
+    /// Returns whether each id has the same term and role in the vocabulary of `other`, or neither
+    /// dataset has one.
+    #[doc(hidden)]
+    pub fn has_vocab_of(&self, other: &Self) -> Result<bool> {
+        Ok(self.tables.difference(&other.tables, [VOCAB].into_iter(), false)?.is_none())
+    }
+
+    /// Returns the manifest's columns, with the facts about lists that an older manifest lacks.
+    #[doc(hidden)]
+    pub fn described_columns(&self) -> Result<Arc<[Column]>> {
+        let stored = || Ok(self.manifest.columns[..].into());
+        self.splits.first().map_or_else(stored, Split::described_columns)
     }
 
     #[doc(hidden)]

@@ -66,5 +66,6 @@ pub use vocab::Vocab;
 #[doc(hidden)]
 pub use {
     batch::Form, batch::SOURCE_ROW, mapping::prefetch, memory_limit::available_memory, part::Part,
-    shard::Shard, source::FetchRequest, source::Remote, source::Source, split::describe_lists,
+    shard::Shard, source::FetchRequest, source::Remote, source::Source, split::Padding,
+    split::describe_lists,
 };

@@ -209,7 +209,8 @@ impl Shard {
         self.arrays.get(column)?.get(group)
     }
 
-    pub(crate) fn release_pages(&self) {
+    /// Unmaps the pages that have been read, so that they no longer count as this process's memory.
+    pub fn release_pages(&self) {
         self.file.release_pages();
     }
 

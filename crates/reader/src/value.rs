@@ -26,7 +26,22 @@ pub enum Value<'a> {
     Doubles(&'a [f64]),
 }
 
-impl Value<'_> {
+impl<'a> Value<'a> {
+    /// Returns the stored bytes of a string, a binary or a list. A number has none.
+    #[doc(hidden)]
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Self::Int(_) | Self::Float(_) => &[],
+            Self::Text(text) => text.as_bytes(),
+            Self::Bytes(bytes) => bytes,
+            Self::Ids(ids) => any_width!(ids, ids => bytemuck::cast_slice(ids)),
+            Self::Int8s(values) => bytemuck::cast_slice(values),
+            Self::Floats(values) => bytemuck::cast_slice(values),
+            Self::Int64s(values) => bytemuck::cast_slice(values),
+            Self::Doubles(values) => bytemuck::cast_slice(values),
+        }
+    }
+
     /// Returns the number of numbers or bytes in the value.
     #[doc(hidden)]
     #[inline]
@@ -108,6 +123,16 @@ impl<'a> Ids<'a> {
     /// Returns a copy of the ids as `i32`.
     pub fn to_vec(&self) -> Vec<i32> {
         self.iter().collect()
+    }
+
+    /// Appends the ids to `out`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn append_to(self, out: &mut Vec<i32>) {
+        fn widen(ids: &[impl Id], out: &mut Vec<i32>) {
+            out.extend(ids.iter().map(|&id| id.into()));
+        }
+        any_width!(self, ids => widen(ids, out));
     }
 
     #[inline(always)]

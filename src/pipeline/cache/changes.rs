@@ -41,6 +41,8 @@ pub(super) fn between(old: (&Path, &Manifest), new: (&Path, &Manifest)) -> Vec<S
         (Some(view), None) => changes.push(format!("--view was {}", view.spec)),
         (None, Some(view)) => changes.push(format!("--view {} is new", view.spec)),
     }
+    let filters = [old, new].map(|manifest| json!(manifest.filter));
+    changes.extend(flag_changes(&filters[0], &filters[1]));
     changes.extend(flag_changes(&old.options, &new.options));
     // Removes duplicates: both the options and the view report a changed shard size.
     let mut seen = BTreeSet::new();
@@ -62,6 +64,9 @@ fn flag_changes(old: &Value, new: &Value) -> Vec<String> {
             "vocab" => {
                 return "the vocabulary from --vocab, --embeddings or --tokenizer changed".into();
             }
+            "rows" | "exclude" if old["removed"].is_object() || new["removed"].is_object() => {
+                return format!("--{key} changed");
+            }
             "specials" => "special",
             "spec" => "view",
             "compression" => "compress",
@@ -77,6 +82,7 @@ fn flag_changes(old: &Value, new: &Value) -> Vec<String> {
     // An absent list and an empty one are both shown as unset.
     let differs = |&key: &&String| {
         old[key] != new[key]
+            && key != "removed"
             && (key == "vocab" || format_value(&old[key]) != format_value(&new[key]))
     };
     BTreeSet::from_iter(keys).into_iter().filter(differs).map(change).collect()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{BorrowedTask, Cluster, ClusterJob, FAILURES_DIR, ScatterTask};
+use super::{BorrowedTask, Cluster, ClusterJob, FAILURES_DIR, ScatterTask, write_job};
 use crate::error::Result;
 use crate::pipeline::backend::Backend;
 use crate::pipeline::context::Context;
@@ -13,7 +13,6 @@ use crate::pipeline::scan::{ScanOutput, ScanTask};
 use crate::pipeline::write::{WriteOutput, WriteTask};
 use crate::pipeline::write_plan::WritePlan;
 use crate::pipeline::{Job, plan};
-use crate::revision::BUILDER;
 use crate::storage::log::{LogPosition, LogWriter, from_bytes, to_bytes};
 use crate::storage::paths::within;
 use crate::storage::work::{self, create_folder};
@@ -54,9 +53,7 @@ impl<'a> Driver<'a> {
             index: index.transpose()?,
             config_hash: plan::config_hash(context),
         };
-        let file = LogWriter::create(scratch.join("job"))?;
-        file.append(&BUILDER)?;
-        Ok(Self { cluster, job: file.append(&job)?.log })
+        Ok(Self { cluster, job: write_job(scratch.join("job"), &job)? })
     }
 
     /// Writes a value that many tasks need to a file beside the job file.
@@ -142,7 +139,7 @@ impl Backend for Driver<'_> {
             })
         };
         let tasks = count_spills.iter().enumerate().map(task).collect();
-        self.deserialize_all(self.cluster.shuffle(self.published_job()?, tasks, count)?)
+        self.deserialize_all(self.cluster.shuffle(self.published_job()?, tasks, &[count])?)
     }
 
     fn write(&self, write_plan: &WritePlan, write_tasks: &[WriteTask]) -> Result<Vec<WriteOutput>> {

@@ -3,8 +3,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{ClusterJob, FAILURES_DIR, OwnedTask, ScatterTask, TableShuffleBlock};
-use crate::error::{Error, Result};
+use super::{
+    ClusterJob, Executor, FAILURES_DIR, OwnedTask, ScatterTask, ShuffleBlocks, TableShuffleBlock,
+    mismatch_error, read_job,
+};
+use crate::error::Result;
 use crate::formats::InputReader;
 use crate::input::{FileTracker, InputSet};
 use crate::options::{InputConfig, Tokenizer, from_keywords};
@@ -15,10 +18,9 @@ use crate::pipeline::resolve::{self, Resolved};
 use crate::pipeline::scan::{self, ScanOutput, ScanTask};
 use crate::pipeline::{Job, plan};
 use crate::progress::Callbacks;
-use crate::revision::BUILDER;
 use crate::sources::{Kind, SetupContext};
 use crate::storage::bucket::Watch;
-use crate::storage::log::{LogReader, LogWriter, from_bytes, to_bytes};
+use crate::storage::log::{LogWriter, from_bytes, to_bytes};
 use crate::storage::work::create_unique_folder;
 use crate::storage::{self, work};
 use crate::util::thread_pool;
@@ -26,7 +28,7 @@ use crate::vocab::merge::{self, PartitionRange};
 use shardc_reader::available_memory;
 
 /// Runs any number of tasks of one [`Cluster`](super::Cluster) job.
-pub struct Executor {
+pub(crate) struct BuildExecutor {
     job: Job,
     resolved: Resolved,
     /// The path of the job file.
@@ -36,7 +38,7 @@ pub struct Executor {
     claim: Option<String>,
 }
 
-impl Executor {
+impl BuildExecutor {
     /// Opens the job file at `path`. `cores` is the number of cores available to a task.
     pub fn open(path: &Path, cores: usize) -> Result<Self> {
         let watch = Watch::start();
@@ -45,7 +47,7 @@ impl Executor {
     }
 
     fn open_watched(path: &Path, cores: usize, watch: &Watch) -> Result<Self> {
-        let stored = read_job(path)?;
+        let stored: ClusterJob = read_job(path)?;
         let [current, output, scratch, attempts_dir, rows_dir] = stored.folders();
         let ClusterJob {
             kind,
@@ -105,9 +107,10 @@ impl Executor {
         }
         Ok(executor)
     }
+}
 
-    /// Runs a scan task or a write task, and returns its serialised result.
-    pub fn run(&self, task: &[u8]) -> Result<Vec<u8>> {
+impl Executor for BuildExecutor {
+    fn run(&self, task: &[u8]) -> Result<Vec<u8>> {
         self.with_context(|context| match from_bytes(task, &self.path)? {
             OwnedTask::Scan(first, scan_tasks) => {
                 Ok(to_bytes(&self.scan(context, first, &scan_tasks)?))
@@ -122,7 +125,7 @@ impl Executor {
 
     /// The map side of the shuffle: splits one count spill into shuffle blocks, each with the index
     /// of its partition range.
-    pub fn scatter(&self, task: &[u8]) -> Result<Vec<(usize, Vec<u8>)>> {
+    fn scatter(&self, task: &[u8]) -> Result<ShuffleBlocks> {
         let ScatterTask { table, number, count_spill, ranges } = from_bytes(task, &self.path)?;
         self.job.tracker.watch.restart();
         let mut shuffle_blocks = Vec::new();
@@ -135,9 +138,8 @@ impl Executor {
         Ok(shuffle_blocks)
     }
 
-    /// The reduce side of the shuffle: adds up the blocks of one partition range. Needs at least
-    /// one.
-    pub fn gather(&self, shuffle_blocks: &[&[u8]]) -> Result<Vec<u8>> {
+    /// The reduce side of the shuffle: adds up the blocks of one partition range.
+    fn gather(&self, shuffle_blocks: &[&[u8]]) -> Result<Vec<u8>> {
         let open = |bytes: &[u8]| from_bytes::<TableShuffleBlock>(bytes, &self.path);
         let (table, first) = open(shuffle_blocks.first().copied().unwrap_or_default())?;
         let rest = shuffle_blocks[1..].iter().map(|bytes| Ok(open(bytes)?.1));
@@ -148,7 +150,9 @@ impl Executor {
         })?;
         Ok(to_bytes(&reduced))
     }
+}
 
+impl BuildExecutor {
     /// Scans pieces, starting at piece `first`. Bad input is returned as a result, because a retry
     /// would not help. Later tasks are then skipped, but earlier ones still run, so that the first
     /// error and its line number are found.
@@ -188,27 +192,4 @@ impl Executor {
         work::forget(scratch);
         result
     }
-}
-
-fn read_job(path: &Path) -> Result<ClusterJob> {
-    if !storage::exists(path) {
-        let message = "an executor cannot see this file, which the driver wrote. Put the output in \
-             a bucket whose endpoint and credentials the executors have, or on a file system that \
-             every machine mounts at the same path";
-        return Err(Error::output(path, message));
-    }
-    let items = LogReader::open(path)?;
-    let mut items = items.items().map(|(_, bytes)| bytes);
-    if items.next().unwrap_or_default() == to_bytes(&BUILDER) {
-        from_bytes(&items.next().unwrap_or_default(), path)
-    } else {
-        Err(mismatch_error("version of shardc"))
-    }
-}
-
-fn mismatch_error(what: &str) -> Error {
-    Error::usage(format!(
-        "an executor has a different {what} than the driver. Every machine needs the same one, at \
-         the same path"
-    ))
 }

@@ -9,18 +9,21 @@ mod executor;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::scan::ScanTask;
 use super::write::WriteTask;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::options::Keyword;
-use crate::storage::log::LogPosition;
+use crate::revision::BUILDER;
+use crate::storage;
+use crate::storage::log::{LogPosition, LogReader, LogWriter, from_bytes, to_bytes};
 use crate::vocab::merge::{CountSpill, ShuffleBlock};
 
 pub(crate) use driver::Driver;
-pub use executor::Executor;
+pub(crate) use executor::BuildExecutor;
 
 /// A folder in the scratch folder, with a file for each scan task that hit bad input. The file's
 /// name is the index of the task's first piece.
@@ -40,9 +43,73 @@ pub trait Cluster {
     /// Calls [`Executor::run`] on each task, and returns the results in order.
     fn map(&self, job: &Path, tasks: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>>;
 
-    /// Calls [`Executor::scatter`] on each task, groups the blocks by their key, which is below
-    /// `ranges`, and calls [`Executor::gather`] on each group. Returns the results in any order.
-    fn shuffle(&self, job: &Path, tasks: Vec<Vec<u8>>, ranges: usize) -> Result<Vec<Vec<u8>>>;
+    /// Calls [`Executor::scatter`] on each task. Then, for each number of `partitions`, groups the
+    /// blocks by their key, which is below that number. Calls [`Executor::gather`] on each group of
+    /// the last round, and [`Executor::regroup`] on the others. Returns the results in any order.
+    fn shuffle(
+        &self,
+        job: &Path,
+        tasks: Vec<Vec<u8>>,
+        partitions: &[usize],
+    ) -> Result<Vec<Vec<u8>>>;
+}
+
+/// Blocks of bytes, each with the index of the partition that it goes to.
+pub(crate) type ShuffleBlocks = Vec<(usize, Vec<u8>)>;
+
+/// Runs any number of tasks of one [`Cluster`] job. Tasks and results are serialised.
+pub trait Executor: Send + Sync {
+    /// Runs a task of [`Cluster::map`].
+    fn run(&self, task: &[u8]) -> Result<Vec<u8>>;
+
+    /// Runs a task of [`Cluster::shuffle`].
+    fn scatter(&self, task: &[u8]) -> Result<ShuffleBlocks>;
+
+    /// Turns the blocks of one partition, of which there is at least one, into those of the next
+    /// round. A job with one round never needs this.
+    fn regroup(&self, _blocks: &[&[u8]]) -> Result<ShuffleBlocks> {
+        Ok(Vec::new())
+    }
+
+    /// Turns the blocks of one partition, of which there is at least one, into a result.
+    fn gather(&self, blocks: &[&[u8]]) -> Result<Vec<u8>>;
+}
+
+/// Creates the job file at `path`, and returns that path.
+pub(crate) fn write_job(path: PathBuf, job: &impl Serialize) -> Result<PathBuf> {
+    let file = LogWriter::create(path)?;
+    file.append(&BUILDER)?;
+    Ok(file.append(job)?.log)
+}
+
+pub(crate) fn read_job<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    if !storage::exists(path) {
+        let message = "an executor cannot see this file, which the driver wrote. Put the output in \
+             a bucket whose endpoint and credentials the executors have, or on a file system that \
+             every machine mounts at the same path";
+        return Err(Error::output(path, message));
+    }
+    let items = LogReader::open(path)?;
+    let mut items = items.items().map(|(_, bytes)| bytes);
+    if items.next().unwrap_or_default() == to_bytes(&BUILDER) {
+        from_bytes(&items.next().unwrap_or_default(), path)
+    } else {
+        Err(mismatch_error("version of shardc"))
+    }
+}
+
+fn mismatch_error(what: &str) -> Error {
+    Error::usage(format!(
+        "an executor has a different {what} than the driver. Every machine needs the same one, at \
+         the same path"
+    ))
+}
+
+pub(crate) fn query_on_cluster_error() -> Error {
+    Error::usage(
+        "a URL has a query, which may be a secret and so is not sent to the executors. Use an \
+         s3://, gs:// or az:// URL",
+    )
 }
 
 /// What an executor needs to recreate the driver's context. Stored in the job file, after the

@@ -18,7 +18,7 @@ use crate::storage::dataset::read_manifest;
 use crate::storage::work;
 
 /// Returns the size of each object in `output` that is not a work file.
-fn list(output: &Path) -> Result<HashMap<String, u64>> {
+pub(super) fn list(output: &Path) -> Result<HashMap<String, u64>> {
     let objects = bucket::list_objects(output).io_context("list", output)?;
     Ok(objects.into_iter().filter(|(name, _)| !Path::new(name).starts_with(WORK)).collect())
 }

@@ -2,6 +2,7 @@
 
 pub(super) mod claim;
 mod existing;
+mod plain_files;
 
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,8 @@ use crate::storage::url::is_url;
 use crate::storage::work::{create_unique_folder, write_file};
 use crate::storage::{self, Sharing, Transaction};
 use existing::is_occupied;
+
+pub(crate) use plain_files::write_plain_files;
 
 /// A locked output, with the checkpoints that earlier builds of it have left.
 #[derive(Debug)]

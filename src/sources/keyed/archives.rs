@@ -9,6 +9,7 @@ use super::locate::{Locator, canonical_path};
 use crate::error::{Error, Result};
 use crate::input::{Input, RecordError, common_folder, name_from_bytes};
 use crate::options::{Config, Sizes};
+use crate::storage::paths::relative_path;
 use crate::storage::url::is_url;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -65,12 +66,7 @@ impl Archives {
             );
             return Err(Error::input(&archive.origin, message));
         }
-        let folder = self.common_parent();
-        let up = output.ancestors().take_while(|above| !folder.starts_with(above)).count();
-        let shared = output.ancestors().nth(up).unwrap_or(output);
-        let mut relative = PathBuf::from_iter(std::iter::repeat_n("..", up));
-        relative.extend(folder.strip_prefix(shared).unwrap_or(folder));
-        Ok(relative.to_string_lossy().into())
+        Ok(relative_path(output, self.common_parent()).to_string_lossy().into())
     }
 }
 

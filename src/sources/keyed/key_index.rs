@@ -6,9 +6,9 @@ use shardc_reader::format::manifest::Type;
 use crate::columns::{ColumnBuffer, GROUP_VALUES, mapped_column};
 use crate::sources::ExtraTable;
 
-/// Returns the table for `splits`, each of which yields the keys of its rows.
+/// Returns the table for `splits`, each of which yields the hashed keys of its rows.
 pub(crate) fn key_table<'s>(
-    splits: impl Iterator<Item = impl Iterator<Item = &'s str> + Clone + 's> + 's,
+    splits: impl Iterator<Item = impl Iterator<Item = Probe> + Clone + 's> + 's,
 ) -> ExtraTable<'s> {
     let groups = splits.map(hash_table).flat_map(|slots| {
         (0..slots.len()).step_by(GROUP_VALUES).map(move |first| {
@@ -24,9 +24,9 @@ pub(crate) fn key_table<'s>(
 }
 
 /// Builds the open-addressing hash table of one split's keys.
-fn hash_table<'s>(keys: impl Iterator<Item = &'s str> + Clone) -> Vec<i64> {
+fn hash_table(keys: impl Iterator<Item = Probe> + Clone) -> Vec<i64> {
     let mut slots = vec![0; lattice::slots(keys.clone().count())];
-    for (row, probe) in keys.map(Probe::new).enumerate() {
+    for (row, probe) in keys.enumerate() {
         let empty = probe.slot_indexes(slots.len()).find(|&at| slots[at] == 0);
         slots[empty.expect("there are more slots than keys")] = probe.slot(row);
     }

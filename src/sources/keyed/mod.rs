@@ -14,7 +14,7 @@ mod reader;
 
 pub(super) use catalog::{Catalog, Duplicates};
 pub(super) use entries::{Entries, InputFormat, Record, name_in_errors};
-pub(super) use key_index::key_table;
+pub(crate) use key_index::key_table;
 pub(super) use lists::add_listed_files;
 pub(super) use measure::prefetch_bytes;
 pub(super) use reader::{ArchivePosition, ArchiveReader};

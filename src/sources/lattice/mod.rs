@@ -10,6 +10,7 @@ use std::hash::Hasher;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use shardc_reader::format::lattice::Probe;
 use shardc_reader::format::lattice::{ARCHIVE, SIZE};
 use shardc_reader::format::manifest::Type;
 
@@ -144,7 +145,7 @@ impl Lattices {
     fn key_table(&self) -> ExtraTable<'_> {
         keyed::key_table(self.splits.iter().map(|inputs| {
             let entries = self.catalog.entries[inputs.clone()].iter();
-            entries.flat_map(|e| e.records.iter().map(|record| record.key(&e.keys)))
+            entries.flat_map(|e| e.records.iter().map(|record| Probe::new(record.key(&e.keys))))
         }))
     }
 }

@@ -14,6 +14,7 @@ mod terms;
 use std::ops::Range;
 
 use shardc_reader::format::lattice::KEY;
+use shardc_reader::format::lattice::Probe;
 use shardc_reader::format::manifest::{IDS, SPEECH, Type, VOCAB};
 
 use super::encoder::TextEncoder;
@@ -271,7 +272,7 @@ impl IndexedSource for Speech {
     fn extra_tables(&self) -> Vec<ExtraTable<'_>> {
         let Corpus { utterances, splits, .. } = &self.corpus;
         vec![keyed::key_table(
-            splits.iter().map(|rows| rows.iter().map(|&row| &utterances[row].key[..])),
+            splits.iter().map(|rows| rows.iter().map(|&row| Probe::new(&utterances[row].key))),
         )]
     }
 }

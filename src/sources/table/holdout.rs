@@ -42,3 +42,8 @@ pub(super) fn destinations<'a>(
     }
     hashes.into_iter().map(|hash| destination_of_hash(holdouts, hash)).collect()
 }
+
+/// Returns the destination of a row that has these `ids`, as [`destinations`] does.
+pub(super) fn destination_of_ids(holdouts: &[Holdout], ids: &[i32]) -> usize {
+    destination_of_hash(holdouts, XxHash3_64::oneshot(bytemuck::cast_slice(ids)))
+}

@@ -1,11 +1,12 @@
 //! The source for Parquet and Arrow IPC tables. Numbers, binaries and lists of numbers become
-//! mapped columns, and all other columns pass through unchanged.
+//! mapped columns, and all other columns pass through unchanged. Token files have a source of their own.
 
 mod columns;
 mod convert;
 mod datasets;
 mod holdout;
 mod partitions;
+mod tokens;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -19,6 +20,7 @@ use super::columnar::ArrowSlice;
 use super::fields::Fields;
 use super::stats::ScanStats;
 use super::{Emit, ParseContext, RowBatch, SegmentCounts, Source, SourceInputs, until_failure};
+use crate::arrange::are_token_files;
 use crate::columns::ColumnBuffer;
 use crate::error::{Error, Result};
 use crate::formats::{ColumnarFile, Part, Segment};
@@ -40,23 +42,32 @@ pub(super) const KIND: KindSpec = KindSpec {
             OptionGroup::Holdout,
             OptionGroup::Vocab,
             OptionGroup::Columns,
+            OptionGroup::Format,
         ],
     },
     help: KindHelp {
-        about: "Compile Parquet or Arrow files of numbers, such as token ids",
+        about: "Compile numbers, such as token ids, from Parquet, Arrow or token files",
         inputs: "An input may also be a shardc dataset, such as a compressed export, whose splits \
-                 and vocabulary are then kept.",
-        common_options: &["holdout", "columns", "tokenizer", "vocab"],
-        option_overrides: &[TOKENIZER_OF_IDS],
+                 and vocabulary are then kept. Token files are Megatron's .idx and .bin, and the \
+                 .bin of nanoGPT or llm.c.",
+        common_options: &["holdout", "columns", "tokenizer", "vocab", "format"],
+        option_overrides: &[
+            TOKENIZER_OF_IDS,
+            ("format", "The format of every input file; only nanogpt cannot be detected"),
+        ],
         examples: &[
             "shardc compile table tokens.parquet -o out --columns ids=input_ids,label",
             "shardc compile table filtered.parquet -o out --vocab corpus",
             "shardc compile table spark-output/ -o out --columns ids=input_ids --tokenizer bert/",
+            "shardc compile table corpus.idx -o out --tokenizer gpt2/",
         ],
     },
     convention: Convention::Tables,
     add_inputs: None,
-    open: |config, imported, input_set, _| {
+    open: |config, imported, input_set, setup| {
+        if are_token_files(input_set.inputs.iter(), &config.input)? {
+            return Ok(Box::new(tokens::TokenSource::new(config, imported, input_set, setup)?));
+        }
         Ok(Box::new(TableSource::new(config, imported, input_set)?))
     },
 };

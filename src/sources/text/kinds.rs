@@ -14,6 +14,7 @@ pub(crate) const TEXT: KindSpec = KindSpec {
             OptionGroup::Target,
             OptionGroup::Documents,
             OptionGroup::Records,
+            OptionGroup::Format,
             OptionGroup::Lossy,
             OptionGroup::Tokenizer,
             OptionGroup::Words,
@@ -48,6 +49,7 @@ pub(crate) const LABELS: KindSpec = KindSpec {
         groups: &[
             OptionGroup::Documents,
             OptionGroup::Records,
+            OptionGroup::Format,
             OptionGroup::Lossy,
             OptionGroup::Labels,
             OptionGroup::Tokenizer,
@@ -86,6 +88,7 @@ pub(crate) const CHAT: KindSpec = KindSpec {
         name: "chat",
         groups: &[
             OptionGroup::Records,
+            OptionGroup::Format,
             OptionGroup::Chat,
             OptionGroup::Lossy,
             OptionGroup::Tokenizer,

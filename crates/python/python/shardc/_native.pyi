@@ -40,12 +40,14 @@ __all__ = [
     "_Executor",
     "__version__",
     "_compile_on",
+    "_filter_on",
     "_release_idle_shards",
     "_reopen",
     "_run",
     "compile",
     "concat",
     "export",
+    "filter",
     "mix",
     "open",
     "verify",
@@ -138,6 +140,17 @@ class _Options(TypedDict, total=False):
     threads: SupportsIndex | None
     force: bool | None
 
+@type_check_only
+class _FilterOptions(TypedDict, total=False):
+    rows: _Path | _Numbers | None
+    exclude: _Path | None
+    overlap: SupportsIndex | None
+    dedup: Literal["exact", "near"] | None
+    similarity: float | None
+    memory: _Size | None
+    threads: SupportsIndex | None
+    force: bool | None
+
 def compile(
     kind: _Kind,
     inputs: _Inputs | Mapping[str, _Inputs],
@@ -146,11 +159,26 @@ def compile(
     quiet: bool = False,
     **options: Unpack[_Options],
 ) -> Dataset: ...
+def filter(
+    dataset: _Path | Split, out: _Path, *, quiet: bool = False, **options: Unpack[_FilterOptions]
+) -> Dataset: ...
+@overload
+def export(
+    dataset: _Path,
+    out: _Path,
+    view: None = None,
+    *,
+    format: Literal["megatron", "nanogpt", "llmc"],
+    force: bool = False,
+    quiet: bool = False,
+) -> list[str]: ...
+@overload
 def export(
     dataset: _Path,
     out: _Path,
     view: str,
     *,
+    format: None = None,
     seed: SupportsIndex = 0,
     epoch: SupportsIndex = 0,
     compress: Literal["zstd"] | None = None,
@@ -186,13 +214,17 @@ def _compile_on(
     quiet: bool,
     options: _Options,
 ) -> Dataset: ...
+def _filter_on(
+    scheduler: object, dataset: _Path | Split, out: _Path, quiet: bool, options: _FilterOptions
+) -> Dataset: ...
 
 @final
 class _Executor:
     def __new__(cls, job: str, cores: int) -> _Executor: ...
     def run(self, task: bytes) -> bytes: ...
     def scatter(self, task: bytes) -> list[tuple[int, bytes]]: ...
-    def gather(self, shuffle_blocks: list[bytes]) -> bytes: ...
+    def regroup(self, blocks: list[bytes]) -> list[tuple[int, bytes]]: ...
+    def gather(self, blocks: list[bytes]) -> bytes: ...
 
 @final
 class Dataset:

@@ -1,6 +1,7 @@
-"""Compiles on a Spark cluster. It needs `pip install shardc[spark]`, and shardc on every executor.
+"""Compiles and filters on a Spark cluster.
 
-Spark runs the same stages as a local build. Tasks and results are bytes that only Rust reads.
+It needs `pip install shardc[spark]`, and shardc on every executor. Spark runs the same stages as a
+local call. Tasks and results are bytes that only Rust reads.
 """
 
 from __future__ import annotations
@@ -15,16 +16,16 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import shardc
-from shardc._native import Dataset, _compile_on, _Executor
+from shardc._native import Dataset, Split, _compile_on, _Executor, _filter_on
 
 if TYPE_CHECKING:
     from pyspark import RDD, SparkContext
     from pyspark.sql import SparkSession
     from typing_extensions import Unpack
 
-    from shardc._native import _Inputs, _Kind, _Options, _Path
+    from shardc._native import _FilterOptions, _Inputs, _Kind, _Options, _Path
 
-__all__ = ["compile"]
+__all__ = ["compile", "filter"]
 
 # The driver gets only the text of an executor's exception. This marks the serialized error in it.
 _ERROR_PREFIX = "shardc-error:"
@@ -50,6 +51,22 @@ def compile(
     return _compile_on(_Scheduler(_context(spark)), kind, inputs, out, quiet, options)
 
 
+def filter(
+    spark: SparkSession,
+    dataset: Dataset | Split | _Path,
+    out: _Path,
+    *,
+    quiet: bool = False,
+    **options: Unpack[_FilterOptions],
+) -> Dataset:
+    """Filters like `shardc.filter`, on the executors of `spark`. The output is identical.
+
+    The datasets and the folder that holds `out` must be in a bucket, or on a file system that the
+    driver and every executor have at the same path. `threads` and `memory` apply to each task.
+    """
+    return _filter_on(_Scheduler(_context(spark)), dataset, out, quiet, options)
+
+
 def _context(spark: SparkSession) -> SparkContext:
     if not hasattr(type(spark), "createDataFrame"):
         raise TypeError(f"spark must be a SparkSession, not {type(spark).__name__}")
@@ -71,11 +88,14 @@ class _Scheduler:
         run = functools.partial(_run, job, self.cores)
         return _collect(self.context.parallelize(tasks, len(tasks)).map(run))
 
-    def shuffle(self, job: str, tasks: list[bytes], partitions: int) -> list[bytes]:
-        count_spills = self.context.parallelize(tasks, min(len(tasks), 4 * self.slots))
-        blocks = count_spills.flatMap(functools.partial(_scatter, job, self.cores))
+    def shuffle(self, job: str, tasks: list[bytes], partitions: list[int]) -> list[bytes]:
+        first = self.context.parallelize(tasks, min(len(tasks), 4 * self.slots))
+        blocks = first.flatMap(functools.partial(_scatter, job, self.cores))
+        regroup = functools.partial(_regroup, job, self.cores)
+        for count in partitions[:-1]:
+            blocks = blocks.partitionBy(count, int).mapPartitions(regroup)
         gather = functools.partial(_gather, job, self.cores)
-        return _collect(blocks.partitionBy(partitions, int).mapPartitions(gather))
+        return _collect(blocks.partitionBy(partitions[-1], int).mapPartitions(gather))
 
 
 # Spark keeps a worker for many tasks, so a tokenizer is loaded once for all of them.
@@ -90,6 +110,14 @@ def _run(job: str, cores: int, task: bytes) -> bytes:
 def _scatter(job: str, cores: int, task: bytes) -> list[tuple[int, bytes]]:
     with _serialize_errors():
         return _executor(job, cores).scatter(task)
+
+
+def _regroup(
+    job: str, cores: int, partition: Iterable[tuple[int, bytes]]
+) -> list[tuple[int, bytes]]:
+    blocks = [block for _, block in partition]
+    with _serialize_errors():
+        return _executor(job, cores).regroup(blocks) if blocks else []
 
 
 def _gather(job: str, cores: int, partition: Iterable[tuple[int, bytes]]) -> list[bytes]:

@@ -35,7 +35,12 @@ pub struct Probe(u64);
 impl Probe {
     #[inline]
     pub fn new(key: &str) -> Self {
-        Self(Checksum::of(key.as_bytes()).0)
+        Self::of_bytes(key.as_bytes())
+    }
+
+    #[inline]
+    pub fn of_bytes(key: &[u8]) -> Self {
+        Self(Checksum::of(key).0)
     }
 
     /// Returns the slot indexes to probe, in order, in a table of `slots` slots. The caller stops

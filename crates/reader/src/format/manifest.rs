@@ -72,6 +72,8 @@ pub struct Manifest {
     pub options: serde_json::Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub view: Option<Exported>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Filtered>,
     /// Whether the dataset is a table that was compiled from an export, so that its rows are a
     /// view's examples.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -129,6 +131,20 @@ pub struct Exported {
     /// The codec, if the export is compressed. A compressed export has no mapped columns.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compression: Option<String>,
+}
+
+/// The settings of the last filter that the rows went through, and what it removed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Filtered {
+    /// A hash of the listed rows.
+    pub rows: Option<Checksum>,
+    pub dedup: Option<String>,
+    pub similarity: Option<f64>,
+    /// The data fingerprint of the excluded dataset.
+    pub exclude: Option<String>,
+    pub overlap: Option<usize>,
+    /// The number of removed rows, by split and by reason.
+    pub removed: BTreeMap<String, BTreeMap<String, u64>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -332,6 +348,11 @@ impl Manifest {
     /// Returns whether the dataset's rows are the examples of a view.
     pub fn holds_examples(&self) -> bool {
         self.kind == VIEW || self.restores_export
+    }
+
+    /// Returns the `--shard-size` that the dataset was compiled with.
+    pub fn shard_size(&self) -> Option<u64> {
+        self.options["shard_size"].as_u64().filter(|&size| size > 0)
     }
 
     /// Returns whether the dataset was compiled with `--parse-specials`.

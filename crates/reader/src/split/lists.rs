@@ -207,8 +207,7 @@ fn detect_markers(source: &Source, manifest: &Manifest, ids: usize) -> Result<Ma
                 let Value::Ids(all) = shard.get(ids, row)? else {
                     return Err(shard.damage_error(row));
                 };
-                let content =
-                    padding.and_then(|padding| all.get(padding.content(all))).unwrap_or(all);
+                let content = padding.map_or(all, |padding| padding.strip(all));
                 if let Some((first, last)) = content.iter().next().zip(content.iter().next_back()) {
                     sampled += 1;
                     padded += usize::from(content.len() < all.len());

@@ -37,7 +37,7 @@ pub use derive::concat;
 pub(crate) use derive::nested_depth;
 pub use lists::describe_lists;
 pub(crate) use located::LocatedRow;
-pub(crate) use padding::Padding;
+pub use padding::Padding;
 pub(crate) use run::Run;
 pub(crate) use shards::StoredShard;
 

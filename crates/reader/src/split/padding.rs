@@ -13,7 +13,7 @@ use crate::part::Part;
 /// The id that another program has padded rows with, on either side, and the rules for stripping
 /// it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Padding {
+pub struct Padding {
     id: i32,
     /// Whether the pad id is also the end marker. One id of each run of padding then belongs to the
     /// row.
@@ -26,7 +26,7 @@ pub(crate) struct Padding {
 impl Padding {
     /// Uses the vocabulary's pad id, or else its end marker, which users pad with when a model has
     /// no pad token. Returns `None` if the vocabulary has neither.
-    pub(super) fn of(manifest: &Manifest) -> Option<Self> {
+    pub fn of(manifest: &Manifest) -> Option<Self> {
         let specials = &manifest.tables.get(VOCAB)?.specials;
         let id = *specials.get(&Role::Pad).or(specials.get(&Role::End))?;
         let has_role = |role| specials.get(&role) == Some(&id);
@@ -40,6 +40,11 @@ impl Padding {
     pub fn content(self, ids: Ids) -> Range<usize> {
         let end = ids.len() - self.padding_len(ids.iter().rev(), 1);
         self.padding_len(ids.iter().take(end), 0)..end
+    }
+
+    /// Returns `ids` without their padding.
+    pub fn strip(self, ids: Ids) -> Ids {
+        ids.get(self.content(ids)).unwrap_or(ids)
     }
 
     /// Returns how many of the leading `ids` are padding. `side` is 0 at a row's start, and 1 at

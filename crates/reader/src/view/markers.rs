@@ -1,12 +1,12 @@
 //! The markers that each view puts around a row, such as `[CLS]` and `[SEP]`.
 
-use super::{Fill, FillRequest, Spec, View, ViewInfo};
+use super::{Fill, FillRequest, Packed, Spec, View, ViewInfo};
 use crate::Batch;
 use crate::Error;
 use crate::Result;
 use crate::Role;
 use crate::Split;
-use crate::format::manifest::{Markers, Template, VOCAB};
+use crate::format::manifest::{Markers, ORDER_VERSION, Template, VOCAB};
 
 impl Split {
     /// Returns the id of the special with this role, or 0 if there is none. Only padding may be
@@ -19,6 +19,13 @@ impl Split {
     pub(super) fn tokenizer_template(&self) -> Template {
         let vocab = self.schema().tables.find(VOCAB);
         vocab.map(|vocab| vocab.template.clone()).unwrap_or_default()
+    }
+
+    /// Returns the markers that the view `packed` adds to each row. The vocabulary must have an end
+    /// marker.
+    #[doc(hidden)]
+    pub fn packed_markers(&self) -> Result<Template> {
+        self.added_markers(&Packed::new(1).into(), ORDER_VERSION)
     }
 
     /// Returns the markers that the view `spec` adds to each row under `order_version`.
