@@ -13,7 +13,7 @@ use super::claim;
 use crate::error::{Error, IoContext, Result};
 use crate::progress::ProgressTracker;
 use crate::storage::url::is_url;
-use crate::storage::{self, Sharing, work};
+use crate::storage::{self, FileVersion, Sharing, work};
 
 #[derive(Serialize, Deserialize)]
 struct FilesStamp {
@@ -30,7 +30,12 @@ impl FilesStamp {
 
     /// Describes `files` as they are now in `folder`.
     fn new(fingerprint: &str, files: &[(String, u64)], folder: &Path) -> Self {
-        let tag = |name| storage::stat(&folder.join(name)).ok()?.output_version.tag();
+        let tag = |name| {
+            let path = folder.join(name);
+            // A file that was written just now has no tag yet.
+            FileVersion::at(&path).await_tag(&path);
+            storage::stat(&path).ok()?.output_version.tag()
+        };
         let files = files.iter().map(|(name, _)| (name.clone(), tag(name))).collect();
         Self { export: fingerprint.into(), files }
     }
