@@ -39,7 +39,11 @@ def datatrove(source: Path, out: Path) -> dict[str, float]:
 
 
 def rensa(source: Path, out: Path) -> dict[str, float]:
-    """Uses rensa's batch calls on 5-grams of words. Also times those calls alone."""
+    """Uses rensa's batch calls on 5-grams of words. Also times those calls alone.
+
+    rensa's fastest query flags every member of a group, so this keeps fewer documents than a user
+    would want. Choosing one of each group would take it longer.
+    """
     from rensa import RMinHash, RMinHashLSH
 
     start = time.perf_counter()

@@ -107,8 +107,7 @@ pub use vocab::{VocabFormat, save_vocab};
 /// What the command and the Python package are made of. It may change in any release.
 #[doc(hidden)]
 pub mod program {
-    pub use crate::api::{filter_on, open_at, open_executor, run_on, with_frames};
-
+    pub use crate::api::{Runnable, filter_on, open_at, open_executor, run_on, with_frames};
     pub use crate::cli::progress_bar::progress_callback;
     pub use crate::cli::run;
     pub use crate::cli::terminal::printable;

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use super::callbacks::impl_callbacks;
 use crate::error::Result;
 use crate::input::Frames;
 use crate::options::Options;
 use crate::pipeline::{self, Cluster, Report};
-use crate::progress::{Callbacks, Progress};
+use crate::progress::Callbacks;
 use crate::sources::Kind;
 use crate::storage::query::without_query;
 
@@ -65,19 +66,6 @@ impl Build {
         self
     }
 
-    /// Calls `report` as the work advances. The calls are frequent, and come from several threads.
-    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.callbacks.on_progress = Box::new(report);
-        self
-    }
-
-    /// Polls `wants_stop` between blocks of work. Once it returns true, the build ends with
-    /// [`Error::Stopped`](crate::Error::Stopped).
-    pub fn stop_if(mut self, wants_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        self.callbacks.wants_stop = Box::new(wants_stop);
-        self
-    }
-
     /// Compiles, unless the output is up to date. Waits while another build of the same output
     /// runs.
     ///
@@ -105,6 +93,8 @@ pub fn with_frames(build: Build, frames: Frames) -> Build {
 pub fn run_on(build: &Build, cluster: &dyn Cluster) -> Result<Report> {
     build.run_with(Some(cluster))
 }
+
+impl_callbacks!(Build => Report);
 
 impl fmt::Debug for Build {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use shardc_reader::view::Spec;
 
+use super::callbacks::impl_callbacks;
 use super::open_at;
 use crate::error::Result;
 use crate::export::ExportJob;
 use crate::options::{Codec, Options};
 use crate::pipeline::{Report, Staging, check_outside, write_derived};
-use crate::progress::{Callbacks, Progress, ProgressTracker};
+use crate::progress::{Callbacks, ProgressTracker};
 use crate::storage::Sharing;
 use crate::storage::bucket::Watch;
 use crate::storage::dataset::with_cache;
@@ -102,19 +103,6 @@ impl Export {
         self
     }
 
-    /// Calls `report` as the export advances: often, and from several threads.
-    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.callbacks.on_progress = Box::new(report);
-        self
-    }
-
-    /// Polls `wants_stop` as the export advances, and ends it with
-    /// [`Error::Stopped`](crate::Error::Stopped) when that returns true.
-    pub fn stop_if(mut self, wants_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        self.callbacks.wants_stop = Box::new(wants_stop);
-        self
-    }
-
     /// Exports, unless the output is up to date. Waits for the output's lock and commits as a
     /// [build](crate::Build::run) does.
     pub fn run(&self) -> Result<Report> {
@@ -146,6 +134,8 @@ impl Export {
         })
     }
 }
+
+impl_callbacks!(Export => Report);
 
 impl fmt::Debug for Export {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

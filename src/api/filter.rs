@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use shardc_reader::available_memory;
 
+use super::callbacks::impl_callbacks;
 use super::open_at;
 use crate::error::{Error, Result};
 use crate::filter::{Dedup, FilterJob, ListedRows, Request, Resources, Settings, threads_within};
 use crate::input::FileTracker;
 use crate::options::Options;
 use crate::pipeline::{Cluster, Report, Staging, check_outside, write_derived};
-use crate::progress::{Callbacks, Progress, ProgressTracker};
+use crate::progress::{Callbacks, ProgressTracker};
 use crate::storage::Sharing;
 use crate::storage::bucket::Watch;
 use crate::storage::query::without_query;
@@ -124,19 +125,6 @@ impl Filter {
         self
     }
 
-    /// Calls `report` as the filter advances: often, and from several threads.
-    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.callbacks.on_progress = Box::new(report);
-        self
-    }
-
-    /// Polls `wants_stop` as the filter advances, and ends it with [`Error::Stopped`] when that
-    /// returns true.
-    pub fn stop_if(mut self, wants_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        self.callbacks.wants_stop = Box::new(wants_stop);
-        self
-    }
-
     /// Filters, unless the output is up to date. Waits for the output's lock and commits as a
     /// [build](crate::Build::run) does.
     pub fn run(&self) -> Result<Report> {
@@ -199,6 +187,8 @@ impl Filter {
 pub fn filter_on(filter: &Filter, cluster: &dyn Cluster) -> Result<Report> {
     filter.callbacks.with_progress(|progress| filter.run_with(Some(cluster), progress))
 }
+
+impl_callbacks!(Filter => Report);
 
 impl fmt::Debug for Filter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,6 +1,7 @@
 //! The entry points of the library: [`Build`], [`Filter`], the exports and [`Encoder`].
 
 mod build;
+mod callbacks;
 mod encoder;
 mod executor;
 mod export;
@@ -9,6 +10,7 @@ mod open;
 mod token_export;
 
 pub use build::{Build, run_on, with_frames};
+pub use callbacks::Runnable;
 pub use encoder::Encoder;
 pub use executor::open_executor;
 pub use export::Export;

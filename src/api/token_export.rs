@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::callbacks::impl_callbacks;
 use super::open_at;
 use crate::error::Result;
 use crate::export::{TokenFormat, TokenJob};
 use crate::pipeline::{check_outside, write_plain_files};
-use crate::progress::{Callbacks, Progress};
+use crate::progress::Callbacks;
 use crate::revision::{BUILDER, fingerprint_of};
 use crate::storage::query::without_query;
 
@@ -65,19 +66,6 @@ impl TokenExport {
         self
     }
 
-    /// Calls `report` as the export advances.
-    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.callbacks.on_progress = Box::new(report);
-        self
-    }
-
-    /// Polls `wants_stop` as the export advances, and ends it with
-    /// [`Error::Stopped`](crate::Error::Stopped) when that returns true.
-    pub fn stop_if(mut self, wants_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        self.callbacks.wants_stop = Box::new(wants_stop);
-        self
-    }
-
     /// Exports, unless the output is up to date. A local output is replaced atomically.
     pub fn run(&self) -> Result<TokenReport> {
         let output = &without_query(&self.output)?;
@@ -99,6 +87,8 @@ impl TokenExport {
         })
     }
 }
+
+impl_callbacks!(TokenExport => TokenReport);
 
 impl fmt::Debug for TokenExport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

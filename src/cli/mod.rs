@@ -19,9 +19,8 @@ use std::path::Path;
 use std::time::Instant;
 
 use clap::{CommandFactory, Parser};
-use indicatif::ProgressBar;
 
-use crate::api::{Build, Export, Filter, TokenExport, open_at};
+use crate::api::{Build, Export, Filter, Runnable, TokenExport, open_at};
 use crate::error::Error;
 use crate::inspect::Summary;
 use crate::sources::Kind;
@@ -128,19 +127,8 @@ fn compile(kind: Kind, args: Compile, out: &mut impl Write) -> Result<(), Failur
     let started = Instant::now();
     let build = Build::new(kind, &args.output).options(args.options);
     let build = args.inputs.into_iter().fold(build, Build::input);
-    let report = run_interruptible(args.reporting.quiet, |bar, signals| {
-        let build =
-            build.on_progress(progress_bar::callback_with_wait_notice(bar, args.reporting.quiet));
-        let report = build.stop_if(signals.wants_stop()).run();
-        if matches!(report, Err(Error::Stopped))
-            && !args.reporting.quiet
-            && let Some(note) = crate::pipeline::checkpoint_note(&args.output)
-        {
-            bar.finish_and_clear();
-            print_stderr(&format!("note: {note}"));
-        }
-        report
-    });
+    let resume_note = || crate::pipeline::checkpoint_note(&args.output);
+    let report = run_interruptible(build, args.reporting.quiet, resume_note);
     report::show(&report?, &args.output, ("compiled", started), args.reporting, out)
 }
 
@@ -154,12 +142,7 @@ fn filter(args: args::Filter, out: &mut impl Write) -> Result<(), Failure> {
     let filter = args.similarity.into_iter().fold(filter, Filter::similarity);
     let filter = args.memory.into_iter().fold(filter, Filter::memory);
     let filter = args.threads.into_iter().fold(filter, Filter::threads);
-    let report = run_interruptible(args.reporting.quiet, |bar, signals| {
-        filter
-            .on_progress(progress_bar::callback_with_wait_notice(bar, args.reporting.quiet))
-            .stop_if(signals.wants_stop())
-            .run()
-    });
+    let report = run_interruptible(filter, args.reporting.quiet, || None);
     report::show(&report?, &args.output, ("filtered", started), args.reporting, out)
 }
 
@@ -168,12 +151,7 @@ fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
     let Some(view) = args.view else {
         let format = args.format.expect("the parser requires --view or --format");
         let export = TokenExport::new(args.dataset, format, &args.output).force(args.force);
-        let report = run_interruptible(args.reporting.quiet, |bar, signals| {
-            export
-                .on_progress(progress_bar::callback_with_wait_notice(bar, args.reporting.quiet))
-                .stop_if(signals.wants_stop())
-                .run()
-        });
+        let report = run_interruptible(export, args.reporting.quiet, || None);
         return Ok(report::show_files(&report?, &args.output, started, args.reporting, out)?);
     };
     let export = Export::new(args.dataset, view, &args.output);
@@ -181,24 +159,30 @@ fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
     let export = args.shard_size.into_iter().fold(export, Export::shard_size);
     let export = args.compress.into_iter().fold(export, Export::compress);
     let export = args.threads.into_iter().fold(export, Export::threads);
-    let report = run_interruptible(args.reporting.quiet, |bar, signals| {
-        export
-            .on_progress(progress_bar::callback_with_wait_notice(bar, args.reporting.quiet))
-            .stop_if(signals.wants_stop())
-            .run()
-    });
+    let report = run_interruptible(export, args.reporting.quiet, || None);
     report::show(&report?, &args.output, ("exported", started), args.reporting, out)
 }
 
-/// Runs a build, a filter or an export with a progress bar. A signal cancels the work, and then ends the
-/// process.
-fn run_interruptible<T>(quiet: bool, run: impl FnOnce(&ProgressBar, &SignalHandler) -> T) -> T {
+/// Runs a build, a filter or an export with a progress bar. A signal cancels the work, prints any
+/// `resume_note`, and then ends the process.
+fn run_interruptible<R: Runnable>(
+    work: R,
+    quiet: bool,
+    resume_note: impl FnOnce() -> Option<String>,
+) -> Result<R::Report, Error> {
     let bar = progress_bar::new(!quiet);
     let signals = SignalHandler::default();
     // If the handlers cannot be installed, a signal simply kills the build.
     _ = signals.install();
-    let result = run(&bar, &signals);
+    let on_progress = progress_bar::callback_with_wait_notice(&bar, quiet);
+    let result = work.run_with_callbacks(on_progress, signals.wants_stop());
     bar.finish_and_clear();
+    if matches!(result, Err(Error::Stopped))
+        && !quiet
+        && let Some(note) = resume_note()
+    {
+        print_stderr(&format!("note: {note}"));
+    }
     signals.reraise();
     result
 }

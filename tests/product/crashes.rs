@@ -124,6 +124,37 @@ fn without_atomic_exchange_the_old_dataset_is_moved_aside() {
 }
 
 #[test]
+fn a_filter_or_an_export_of_token_files_leaves_the_old_output_or_the_new() {
+    let folder = Folder::with("text", "a b\nb c\na b\n");
+    folder.ok("compile text text -o data");
+    folder.ok("compile text text -o other --max-words 1");
+    let calls = ["filter {} --dedup near --threads 1 -o", "export {} --format megatron -o"];
+    for (call, failure) in calls.iter().flat_map(|call| [(call, Kill), (call, Fail(EIO))]) {
+        let [old_call, new_call] =
+            ["other", "data"].map(|data| format!("{} out", call.replace("{}", data)));
+        _ = fs::remove_dir_all(folder.path("out"));
+        folder.ok(&new_call);
+        let new = folder.snapshot("out");
+        for moment in 0.. {
+            folder.ok(&old_call);
+            assert!(!folder.path(".shardc-out").exists());
+            let old = folder.snapshot("out");
+            let mut changes = 0;
+            let run = supervise(folder.command(&new_call), |step| {
+                changes += usize::from(step.is_change);
+                if step.is_change && changes == moment + 1 { failure } else { Allow }
+            });
+            let out = folder.snapshot("out");
+            assert!(out == new || out == old && !run.status.success(), "{call} at {moment}");
+            if changes <= moment {
+                assert!(old != new && moment > 10);
+                break;
+            }
+        }
+    }
+}
+
+#[test]
 fn all_is_synced_before_it_is_published_and_that_before_the_old_is_deleted() {
     let folder = prepared();
     let mut steps = Vec::new();

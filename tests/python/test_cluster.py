@@ -146,6 +146,37 @@ def wrap_tasks(monkeypatch, name, wrapper):
     monkeypatch.setattr(shardc.spark, "_collect", lambda rdd: jobs.append(0) or collect(rdd))
 
 
+def isolate_tasks(monkeypatch, tmp_path, attempts=1):
+    """Gives each task a folder of its own, which goes with it, and hides the driver's meanwhile."""
+    settings = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+
+    def isolate(work, nth):
+        before = os.getcwd(), dict(os.environ)
+        with tempfile.TemporaryDirectory(dir=tmp_path) as own:
+            os.environ.update(settings, TMPDIR=own, HOME=own, XDG_CACHE_HOME=own)
+            os.chdir(own)
+            try:
+                result = [work() for _ in range(attempts)][-1]
+                return list(result) if isinstance(result, Iterator) else result
+            finally:
+                os.chdir(before[0])
+                os.environ.clear()
+                os.environ.update(before[1])
+
+    for task in ["_run", "_scatter", "_regroup", "_gather"]:
+        wrap_tasks(monkeypatch, task, isolate)
+    collect, driver = shardc.spark._collect, tmp_path / "tmpdir"
+
+    def collect_while_hidden(rdd):
+        driver.rename(tmp_path / "hidden")
+        try:
+            return collect(rdd)
+        finally:
+            (tmp_path / "hidden").rename(driver)
+
+    monkeypatch.setattr(shardc.spark, "_collect", collect_while_hidden)
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_each_kind_has_the_bytes_and_notes_of_a_local_build(check, name, tmp_path):
     check(*CALLS[name])
@@ -313,34 +344,7 @@ def test_compile_needs_a_session_and_shardc_does_not_need_pyspark():
 def test_a_bucket_stands_in_for_a_shared_disk(
     spark, inputs, bucket, proxy, monkeypatch, tmp_path, name
 ):
-    """Each task has a folder of its own, which goes with it. The driver's is hidden meanwhile."""
-    settings = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
-
-    def isolate(work, nth):
-        before = os.getcwd(), dict(os.environ)
-        with tempfile.TemporaryDirectory(dir=tmp_path) as own:
-            os.environ.update(settings, TMPDIR=own, HOME=own, XDG_CACHE_HOME=own)
-            os.chdir(own)
-            try:
-                result = work()
-                return list(result) if isinstance(result, Iterator) else result
-            finally:
-                os.chdir(before[0])
-                os.environ.clear()
-                os.environ.update(before[1])
-
-    for task in ["_run", "_scatter", "_gather"]:
-        wrap_tasks(monkeypatch, task, isolate)
-    collect, driver = shardc.spark._collect, tmp_path / "tmpdir"
-
-    def collect_while_hidden(rdd):
-        driver.rename(tmp_path / "hidden")
-        try:
-            return collect(rdd)
-        finally:
-            (tmp_path / "hidden").rename(driver)
-
-    monkeypatch.setattr(shardc.spark, "_collect", collect_while_hidden)
+    isolate_tasks(monkeypatch, tmp_path)
     kind, paths, options = CALLS[name]
     options = {"shard_size": SHARD} | options
     bucket.upload(inputs, "in")

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from buckets import local_files, run
 from conftest import ROOT, lists, text
-from test_cluster import CALLS, SHARD, inputs  # noqa: F401
+from test_cluster import CALLS, SHARD, inputs, isolate_tasks  # noqa: F401
 from test_format import SCHEMA, closed
 
 import shardc
@@ -86,8 +86,8 @@ def test_datasets_of_the_first_release_can_be_filtered(tmp_path):
 
 def test_rows_come_from_any_engine(numbered, spark, tmp_path):
     train = str(numbered.path / "train")
-    query = f'SELECT "row"::INT AS "row" FROM \'{train}/*\' WHERE len(ids) > 5 ORDER BY hash(ids)'
-    duckdb.sql(query).write_parquet(str(tmp_path / "duck.parquet"))
+    rows = duckdb.read_parquet(f"{train}/*.parquet").filter("len(ids) > 5").order("hash(ids)")
+    rows.select('"row"::INT AS "row"').write_parquet(str(tmp_path / "duck.parquet"))
     long = pl.scan_parquet(train).filter(pl.col("ids").list.len() > 5).collect()
     pl.concat([long, long]).write_parquet(tmp_path / "polars.parquet")
     spark.read.parquet(train).where("size(ids) > 5").write.parquet(str(tmp_path / "spark"))
@@ -321,8 +321,18 @@ def test_threads_memory_spark_and_buckets_give_the_same_bytes(
     options["exclude"] = bucket.upload(evaluation.path, "evaluation")
     shardc.filter(url, bucket.url("clean"), **options)
     assert bucket.files("clean") == local_files(expected.path)
-    with pytest.raises(ValueError, match="never replaces"):
+    with pytest.raises(FileExistsError, match="never replaces"):
         shardc.filter(url, bucket.url("clean"), dedup=dedup)
+
+
+def test_tasks_may_run_twice_and_need_no_shared_disk(planted, spark, bucket, monkeypatch, tmp_path):
+    data, evaluation = planted
+    options = {"dedup": "near", "exclude": bucket.upload(evaluation.path, "evaluation")}
+    url = bucket.upload(data.path, "data")
+    expected = shardc.filter(data, tmp_path / "expected", **options)
+    isolate_tasks(monkeypatch, tmp_path, attempts=2)
+    shardc.spark.filter(spark, url, bucket.url("clean"), **options)
+    assert bucket.files("clean") == local_files(expected.path)
 
 
 def test_a_filtered_dataset_trains_resumes_and_is_rebuilt_when_needed(planted, tmp_path):
@@ -331,14 +341,9 @@ def test_a_filtered_dataset_trains_resumes_and_is_rebuilt_when_needed(planted, t
     run(*call)
     view = shardc.open(tmp_path / "clean")["train"].packed(64)
     loader = view.loader(batch_size=4, seed=1)
-    batches = iter(loader)
-    next(batches)
-    state = loader.state_dict()
+    state = loader.state(1)
     assert "up to date" in run(*call)
-    resumed = view.loader(batch_size=4, seed=1)
-    resumed.load_state_dict(state)
-    assert lists(next(iter(resumed))) == lists(next(batches))
+    assert lists(next(iter(view.loader(batch_size=4, seed=1, resume=state)))) == lists(loader[1])
     assert "--similarity was 0.8 and is 0.99" in run(*call, "--similarity=0.99")
-    other = shardc.open(tmp_path / "clean")["train"].packed(64).loader(batch_size=4, seed=1)
     with pytest.raises(ValueError):
-        other.load_state_dict(state)
+        shardc.open(tmp_path / "clean")["train"].packed(64).loader(4, seed=1, resume=state)

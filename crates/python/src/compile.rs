@@ -8,7 +8,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping};
 use shardc::program::{
-    Frames, KeywordError, from_keywords, printable, progress_callback, rebuild_messages,
+    Frames, KeywordError, Runnable, from_keywords, printable, progress_callback, rebuild_messages,
     with_frames,
 };
 use shardc::{Build, Kind, Report};
@@ -54,13 +54,7 @@ pub fn compile(
     options: Option<&Bound<PyDict>>,
 ) -> Result<Dataset> {
     let (build, _) = build(kind, inputs, out, options)?;
-    let report =
-        Task::new("starting", None).quiet(quiet).grace_period(GRACE_PERIOD).run(py, |handle| {
-            Ok(build
-                .on_progress(progress_callback(&handle.bar))
-                .stop_if(move || handle.is_stopped())
-                .run()?)
-        })?;
+    let report = run_writer(py, build, quiet)?;
     emit_report(py, report, quiet, 1)
 }
 
@@ -92,6 +86,14 @@ pub fn build(
     })?;
     let build = paths.into_iter().fold(Build::new(kind, out).options(options), Build::input);
     Ok((with_frames(build, converter.frames), keywords))
+}
+
+/// Runs a build, a filter or an export with a progress bar, until it ends or Ctrl-C stops it.
+pub fn run_writer<R: Runnable>(py: Python, writer: R, quiet: bool) -> Result<R::Report> {
+    Task::new("starting", None).quiet(quiet).grace_period(GRACE_PERIOD).run(py, |handle| {
+        let on_progress = progress_callback(&handle.bar);
+        Ok(writer.run_with_callbacks(on_progress, move || handle.is_stopped())?)
+    })
 }
 
 pub fn output_path(out: &Bound<PyAny>) -> Result<PathBuf> {

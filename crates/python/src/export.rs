@@ -3,16 +3,14 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use shardc::program::progress_callback;
 use shardc::reader::view::Spec;
 use shardc::{Codec, Export, TokenExport, TokenFormat};
 
 use crate::arguments::unsigned;
-use crate::compile::{GRACE_PERIOD, emit_report, output_path, warn};
+use crate::compile::{emit_report, output_path, run_writer, warn};
 use crate::dataset::unchanged_path;
 use crate::errors::{Failure, Result};
 use crate::keywords::size;
-use crate::task::Task;
 
 /// Stores the examples of a view as a new dataset in the folder `out`, and returns the opened
 /// `Dataset`. If `out` is already up to date, it is only opened.
@@ -89,13 +87,7 @@ pub fn export(
     if let Some(threads) = threads {
         export = export.threads(unsigned("threads", threads)?);
     }
-    let report =
-        Task::new("starting", None).quiet(quiet).grace_period(GRACE_PERIOD).run(py, |handle| {
-            Ok(export
-                .on_progress(progress_callback(&handle.bar))
-                .stop_if(move || handle.is_stopped())
-                .run()?)
-        })?;
+    let report = run_writer(py, export, quiet)?;
     Ok(emit_report(py, report, quiet, 1)?.into_py_any(py)?)
 }
 
@@ -111,13 +103,7 @@ fn parse_format(name: &str) -> Result<TokenFormat> {
 }
 
 fn export_tokens(py: Python, export: TokenExport, quiet: bool) -> Result<Py<PyAny>> {
-    let report =
-        Task::new("starting", None).quiet(quiet).grace_period(GRACE_PERIOD).run(py, |handle| {
-            Ok(export
-                .on_progress(progress_callback(&handle.bar))
-                .stop_if(move || handle.is_stopped())
-                .run()?)
-        })?;
+    let report = run_writer(py, export, quiet)?;
     warn(py, &report.notes, 1)?;
     let paths = report.files.into_iter().map(|(path, _)| path.into_os_string());
     Ok(Vec::from_iter(paths).into_py_any(py)?)

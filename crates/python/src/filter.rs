@@ -3,16 +3,15 @@
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use shardc::program::{open_at, progress_callback};
+use shardc::program::open_at;
 use shardc::{Dedup, Filter};
 
 use crate::arguments::{IndexParser, path, unsigned};
-use crate::compile::{GRACE_PERIOD, emit_report, output_path};
+use crate::compile::{emit_report, output_path, run_writer};
 use crate::dataset::{Dataset, unchanged_path};
 use crate::errors::{Failure, Result};
 use crate::keywords::size;
 use crate::split::Split;
-use crate::task::Task;
 
 /// Stores some rows of a dataset, with all their columns, as a new dataset in the folder `out`, and
 /// returns the opened `Dataset`. If `out` is already up to date, it is only opened.
@@ -40,13 +39,7 @@ pub fn filter(
 ) -> Result<Dataset> {
     let py = dataset.py();
     let filter = new_filter(dataset, out, options)?;
-    let report =
-        Task::new("starting", None).quiet(quiet).grace_period(GRACE_PERIOD).run(py, |handle| {
-            Ok(filter
-                .on_progress(progress_callback(&handle.bar))
-                .stop_if(move || handle.is_stopped())
-                .run()?)
-        })?;
+    let report = run_writer(py, filter, quiet)?;
     emit_report(py, report, quiet, 1)
 }
 

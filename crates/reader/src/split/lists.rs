@@ -216,6 +216,8 @@ fn detect_markers(source: &Source, manifest: &Manifest, ids: usize) -> Result<Ma
                     ending += usize::from(ends.contains(&Some(&last)) || ends[0] == Some(&first));
                 }
                 row += step;
+                // Reading one id may map a huge page.
+                shard.release_pages();
             }
         }
         row -= file.rows;

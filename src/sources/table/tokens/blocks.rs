@@ -10,6 +10,7 @@ use super::file::{Index, Layout, MAX_IDS, TokenFile};
 use super::markers::Markers;
 use crate::error::{Error, IoContext, Result};
 use crate::input::{Digest, HashingReader, Input, OnRead};
+use crate::util::Pool;
 
 /// How many bytes are decoded at a time in search of the next document, and how many are first
 /// read beyond a range.
@@ -18,9 +19,22 @@ const SEARCH_BYTES: usize = 16 << 10;
 /// The place of a block in its buffer, and its [lengths](Block::lengths).
 type Span = (Range<usize>, Option<Vec<u32>>);
 
+/// The bytes of a range. They return to their pool, because new memory costs a page fault for each
+/// page.
+struct Buffer<'a> {
+    bytes: Vec<u8>,
+    pool: &'a Pool<Vec<u8>>,
+}
+
+impl Drop for Buffer<'_> {
+    fn drop(&mut self) {
+        self.pool.put(std::mem::take(&mut self.bytes));
+    }
+}
+
 /// Whole documents of one file.
-pub(super) struct Block {
-    buffer: Arc<Vec<u8>>,
+pub(super) struct Block<'a> {
+    buffer: Arc<Buffer<'a>>,
     in_buffer: Range<usize>,
     /// The offset of the first document in the file.
     pub offset: u64,
@@ -28,9 +42,9 @@ pub(super) struct Block {
     pub lengths: Option<Vec<u32>>,
 }
 
-impl Block {
+impl Block<'_> {
     pub fn bytes(&self) -> &[u8] {
-        &self.buffer[self.in_buffer.clone()]
+        &self.buffer.bytes[self.in_buffer.clone()]
     }
 }
 
@@ -38,20 +52,24 @@ pub(super) struct BlockReader<'a> {
     pub input: &'a Input,
     pub file: &'a TokenFile,
     pub markers: &'a Markers,
+    pub buffers: &'a Pool<Vec<u8>>,
     /// The approximate size of a block, which is a multiple of any id's.
     pub block_bytes: usize,
 }
 
-impl BlockReader<'_> {
+impl<'a> BlockReader<'a> {
     /// Reads the `range` with this `number`. Returns its blocks and its digest.
     pub fn read(
         &self,
         (number, range): (usize, &Range<u64>),
         on_read: OnRead,
-    ) -> Result<(Vec<Block>, Digest)> {
+    ) -> Result<(Vec<Block<'a>>, Digest)> {
         let input = self.input;
         let size = (range.end - range.start) as usize;
-        let mut buffer = Vec::with_capacity(size + SEARCH_BYTES);
+        let mut buffer = self.buffers.take();
+        // The buffer may have grown for a very long document.
+        buffer.truncate(size);
+        buffer.shrink_to(2 * size);
         buffer.resize(size, 0);
         let mut reader = HashingReader::new(input.open(range.clone())?.read_through());
         reader.read_exact(&mut buffer).io_context("read", input.origin.display_name.as_ref())?;
@@ -61,7 +79,7 @@ impl BlockReader<'_> {
             Layout::Megatron(index) => self.by_index(index, number, range.start, &mut buffer)?,
             _ => self.by_markers(range.start, &mut buffer)?,
         };
-        let buffer = Arc::new(buffer);
+        let buffer = Arc::new(Buffer { bytes: buffer, pool: self.buffers });
         let block = |(in_buffer, lengths): Span| {
             let offset = range.start + in_buffer.start as u64;
             Block { buffer: buffer.clone(), in_buffer, offset, lengths }

@@ -24,6 +24,7 @@ use crate::sources::{
     SegmentCounts, SetupContext, Source, SourceInputs, SourceSchema, until_failure,
 };
 use crate::storage::log::{LogPosition, LogWriter};
+use crate::util::Pool;
 use crate::vocab::Imported;
 use blocks::{Block, BlockReader};
 use file::{Layout, TokenFile};
@@ -37,6 +38,7 @@ pub(super) struct TokenSource {
     fields: Fields,
     markers: Markers,
     range_bytes: u64,
+    buffers: Pool<Vec<u8>>,
 }
 
 impl TokenSource {
@@ -65,7 +67,7 @@ impl TokenSource {
         }
         let words = vocab.map_or(0, |words| words.len());
         let fields = Fields::new(vec![mapped_column(IDS, Type::Int32List)], imported, words)?;
-        Ok(Self { files, fields, markers, range_bytes })
+        Ok(Self { files, fields, markers, range_bytes, buffers: Pool::default() })
     }
 
     fn read_part<'s>(
@@ -78,7 +80,13 @@ impl TokenSource {
         let input = &inputs.all[part.input];
         let file = &self.files[part.input];
         let block_bytes = inputs.block_bytes().next_multiple_of(8);
-        let reader = BlockReader { input, file, markers: &self.markers, block_bytes };
+        let reader = BlockReader {
+            input,
+            file,
+            markers: &self.markers,
+            buffers: &self.buffers,
+            block_bytes,
+        };
         let number = (part.range.start / self.range_bytes) as usize;
         let (blocks, digest) = reader.read((number, &part.range), on_read)?;
         let stream = Stream::binary(input, file.layout.name());
