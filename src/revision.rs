@@ -4,7 +4,7 @@ pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Raise this whenever the same input and options give other bytes than before, so that a dataset
 /// from an earlier revision is not called up to date. `tests/product/revision.rs` fails until then.
-pub(crate) const REVISION: u32 = 7;
+pub(crate) const REVISION: u32 = 8;
 
 /// Identifies the compiler in fingerprints.
 pub(crate) const BUILDER: (&str, u32) = (VERSION, REVISION);

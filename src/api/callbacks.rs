@@ -24,7 +24,7 @@ macro_rules! impl_callbacks {
             /// threads.
             pub fn on_progress(
                 mut self,
-                report: impl Fn($crate::Progress) + Send + Sync + 'static,
+                report: impl Fn($crate::progress::Progress) + Send + Sync + 'static,
             ) -> Self {
                 self.callbacks.on_progress = Box::new(report);
                 self
@@ -46,9 +46,9 @@ macro_rules! impl_callbacks {
 
             fn run_with_callbacks(
                 self,
-                report: impl Fn($crate::Progress) + Send + Sync + 'static,
+                report: impl Fn($crate::progress::Progress) + Send + Sync + 'static,
                 wants_stop: impl Fn() -> bool + Send + Sync + 'static,
-            ) -> $crate::Result<$report> {
+            ) -> $crate::error::Result<$report> {
                 self.on_progress(report).stop_if(wants_stop).run()
             }
         }

@@ -87,14 +87,14 @@ impl Filter {
         self
     }
 
-    /// Sets the length of that run. Default: 13.
+    /// Sets the length of the run of ids that [`exclude`](Self::exclude) looks for. Default: 13.
     pub fn overlap(mut self, ids: usize) -> Self {
         self.settings.overlap = Some(ids);
         self
     }
 
-    /// Removes each row that duplicates an earlier one that stays. The rows of `train` come after
-    /// those of the other splits.
+    /// Removes each row that duplicates an earlier one that stays. A row that is also in another
+    /// split leaves `train`.
     pub fn dedup(mut self, dedup: Dedup) -> Self {
         self.settings.dedup = Some(dedup);
         self
@@ -151,7 +151,7 @@ impl Filter {
         let evaluation = exclude.as_ref().map(|path| open_at(path, None, None)).transpose()?;
         evaluation.iter().try_for_each(|other| check_outside(output, other, "exclude"))?;
 
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = crate::util::cores();
         // The machines of a cluster are taken to be like this one, with a task on each core.
         let shares = if cluster.is_some() { 2 * cores as u64 } else { 2 };
         let memory = self.options.memory.unwrap_or_else(|| available_memory() / shares);

@@ -15,7 +15,7 @@ use crate::vocab::{ROLE_KEYS, TermList, model_folder};
 const CONFIG: &str = "tokenizer_config.json";
 
 /// The text of a template, and the file that it is from.
-pub(super) struct Source {
+pub(super) struct TemplateFile {
     pub path: PathBuf,
     pub text: String,
 }
@@ -25,7 +25,7 @@ pub(super) struct Source {
 pub(super) fn templates(
     config: &ChatConfig,
     tracker: &FileTracker,
-) -> Result<(Source, Option<Source>)> {
+) -> Result<(TemplateFile, Option<TemplateFile>)> {
     if let Some(path) = &config.template {
         tracker.track(path);
         return read(path)?.ok_or_else(|| {
@@ -91,9 +91,9 @@ fn folder(config: &ChatConfig) -> Option<&Path> {
 }
 
 /// Reads a Jinja file, or the key `chat_template` of a JSON file. That key may list named templates.
-fn read(path: &Path) -> Result<Option<(Source, Option<Source>)>> {
+fn read(path: &Path) -> Result<Option<(TemplateFile, Option<TemplateFile>)>> {
     let text = read_text(path, UTF_8)?;
-    let source = |text: &str| Source { path: path.into(), text: text.into() };
+    let source = |text: &str| TemplateFile { path: path.into(), text: text.into() };
     if path.extension().is_none_or(|extension| extension != "json") {
         return Ok(Some((source(&text), None)));
     }

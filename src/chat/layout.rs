@@ -16,7 +16,7 @@ pub(super) struct Layout {
     pub forms: Forms,
     /// The texts with which the assistant's turn may start before the answer.
     headers: Vec<String>,
-    /// The same for an answer that follows a tool's result.
+    /// The texts with which that turn may start after a tool's result.
     headers_after_tool: Vec<String>,
     /// Whether the template writes something after an answer that tells a model to stop.
     pub has_end_marker: bool,

@@ -63,7 +63,7 @@ impl ChatEncoder {
         let (default, for_tools) = files::templates(config, tracker)?;
         let sources = Vec::from_iter([default].into_iter().chain(for_tools));
         let variables = files::token_variables(config, terms)?;
-        let load = |source: &files::Source| {
+        let load = |source: &files::TemplateFile| {
             load_template(&source.text, &variables, config)
                 .map_err(|message| Error::input(source.path.display(), message))
         };

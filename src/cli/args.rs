@@ -200,7 +200,7 @@ pub(super) struct Filter {
     /// The length of that run [default: 13]
     #[arg(long, value_name = "N")]
     pub overlap: Option<usize>,
-    /// Remove each row that duplicates an earlier one. The rows of train count as the last
+    /// Remove each row that duplicates an earlier one. A row that is also in another split leaves train
     #[arg(long, value_name = "HOW")]
     pub dedup: Option<Dedup>,
     /// The least Jaccard similarity of near duplicates, from 0.3 to 1 [default: 0.8]

@@ -75,7 +75,11 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
 
     if summary.vocab_size > 0 {
         let imported = summary.options["vocab"]["counts"] == true;
-        let whose = if imported { " (counts from the --vocab)" } else { "" };
+        let whose = match summary.filter {
+            _ if imported => " (counts from the --vocab)",
+            Some(_) => " (counts from before the filter)",
+            None => "",
+        };
         writeln!(out, "\nMost frequent words{whose}")?;
         let words = summary
             .commonest

@@ -1,7 +1,7 @@
 //! Converts the tensors of a batch to the columns of an exported shard.
 
 use parquet::basic::Compression;
-use shardc_reader::format::manifest::{Column, Counts, Type};
+use shardc_reader::format::manifest::{Column, Counts, ROW, Type};
 use shardc_reader::view::Spec;
 use shardc_reader::{Batch, Data, Dataset, Form, Role, Split, Tensor, View};
 
@@ -69,7 +69,7 @@ impl ExportColumns {
         view.take(&[], 0, 0, &mut batch)?;
         let declared = stored_tensors(&batch).map(|(_, tensor)| column_for(tensor, source));
         let mut declared = declared.collect::<Result<Vec<_>>>()?;
-        declared.push(Column::plain("row", Type::Int64));
+        declared.push(Column::plain(ROW, Type::Int64));
         let plain = PlainColumns::new(source, spec, &declared)?;
         declared.extend_from_slice(&plain.columns);
         let codec = compress

@@ -1,29 +1,28 @@
 //! Stores the examples of a view as a dataset of kind `view`, or rows as another trainer's files.
 
 mod columns;
+mod inherited;
 mod plain;
 mod tokens;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use rayon::prelude::*;
 use serde_json::json;
-use shardc_reader::format::lattice::KEYS;
 use shardc_reader::format::manifest::{self, Counts, Exported, Manifest};
 use shardc_reader::view::{Spec, ViewStats};
-use shardc_reader::{Batch, Dataset, Part, Shard};
+use shardc_reader::{Batch, Dataset, Shard};
 
 use crate::columns::GROUP_VALUES;
 use crate::error::{Error, Result};
 use crate::options::Codec;
 use crate::parquet::SplitWriter;
 use crate::progress::{ProgressTracker, Stage};
-use crate::revision::{BUILDER, REVISION, VERSION, fingerprint_of};
-use crate::storage::work::write_file;
+use crate::revision::{BUILDER, fingerprint_of};
 use crate::util::pluralize;
 use columns::ExportColumns;
 
+pub(crate) use inherited::inherit;
 pub use tokens::TokenFormat;
 pub(crate) use tokens::TokenJob;
 
@@ -140,11 +139,7 @@ impl ExportJob<'_> {
         if splits.iter().all(|split| split.counts.rows == 0) {
             return Err(self.empty_view_error());
         }
-        // An export cannot find its rows by key.
-        let tables = copy_tables(source, &[KEYS], folder)?;
         let mut manifest = Manifest {
-            builder_version: VERSION.into(),
-            builder_revision: REVISION,
             restores_export: false,
             kind: manifest::VIEW.into(),
             fingerprint: self.fingerprint(&old.fingerprint),
@@ -152,9 +147,8 @@ impl ExportJob<'_> {
             view: Some(self.manifest_entry()),
             columns: columns.schema.columns().to_vec(),
             splits,
-            tables,
             archive_folder: None,
-            ..old.clone()
+            ..inherit(source, folder)?
         };
         manifest.update_required_features();
         Ok(manifest)
@@ -182,24 +176,4 @@ impl ExportJob<'_> {
         let remedy = self.view.why_empty();
         Error::corpus(format!("the view {} has nothing to export: {remedy}", self.view))
     }
-}
-
-/// Copies the tokenizer and the tables of `source`, `except` some, into the dataset at `folder`.
-pub(crate) fn copy_tables(
-    source: &Dataset,
-    except: &[&str],
-    folder: &Path,
-) -> Result<BTreeMap<String, manifest::Table>> {
-    let mut tables = source.manifest().tables.clone();
-    tables.retain(|name, _| !except.contains(&&name[..]));
-    for manifest::Table { file, columns, .. } in tables.values() {
-        let table = source.source().shard(file, columns, &Part::Whole)?;
-        table.check(file, columns)?;
-        write_file(&folder.join(&file.path), table.bytes())?;
-    }
-    if let Some(tokenizer) = source.manifest().tokenizer() {
-        let text = source.source().tokenizer(tokenizer)?;
-        write_file(&folder.join(&tokenizer.path), text.as_bytes())?;
-    }
-    Ok(tables)
 }

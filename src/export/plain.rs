@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use arrow_array::UInt32Array;
 use parquet::basic::Compression;
-use shardc_reader::format::manifest::{Column, LABEL, Type};
+use shardc_reader::format::manifest::{Column, LABEL, ROW, Type};
 use shardc_reader::view::Spec;
 use shardc_reader::{Batch, Dataset, Part, SOURCE_ROW, Split, View};
 
@@ -43,7 +43,7 @@ impl PlainColumns {
         let mut taken: HashSet<_> = existing.map(|name| name.to_lowercase()).collect();
         let offsets: HashSet<_> = manifest.columns.iter().flat_map(|c| &c.offsets).collect();
         let is_regenerated =
-            |name: &str| name == "row" || name == "index" && manifest.holds_examples();
+            |name: &str| name == ROW || name == "index" && manifest.holds_examples();
         for (number, (column, field)) in manifest.columns.iter().zip(schema.fields()).enumerate() {
             // Only some views have the stored numbers, such as a kept weight.
             let is_missing_number = column.ty.is_number()

@@ -86,12 +86,9 @@ impl<'a> TokenJob<'a> {
     }
 
     fn stored_ids(&self, file: &manifest::File) -> Result<u64> {
-        let count = || Ok(self.open(file, &Part::Footer)?.layout().count_values(self.column));
+        let count =
+            || Ok(self.source.shard(file, &Part::Footer)?.layout().count_values(self.column));
         Ok(file.ids.map_or_else(count, |ids| Ok::<_, Error>(Some(ids)))?.unwrap_or(0) as u64)
-    }
-
-    fn open(&self, file: &manifest::File, part: &Part) -> Result<std::sync::Arc<Shard>> {
-        Ok(self.source.source().shard(file, &self.source.manifest().columns, part)?)
     }
 
     fn header(&self, split: &manifest::Split) -> megatron::Header {
@@ -155,7 +152,7 @@ impl<'a> TokenJob<'a> {
         mut visit: impl FnMut(&Shard, usize) -> Result<()>,
     ) -> Result<()> {
         for file in &split.shards {
-            let shard = self.open(file, part)?;
+            let shard = self.source.shard(file, part)?;
             let mut rows = 0..;
             for group in &shard.layout().row_groups {
                 rows.by_ref().take(group.rows).try_for_each(|row| visit(&shard, row))?;
@@ -241,7 +238,9 @@ fn ids_column(source: &Dataset) -> Result<usize> {
     let second = columns.iter().find(|c| c.is_loss || c.takes_markers && !c.is_ids());
     let cause = match (columns.iter().position(|c| c.mapped && c.is_ids()), second) {
         _ if source.manifest().holds_examples() => {
-            "its rows are the examples of a view. Export the dataset that it was made from".into()
+            "its rows are the examples of a view. Export the dataset that it was made from, or \
+             restore that from a view `rows` with `compile table`"
+                .into()
         }
         (None, _) => format!("it has no column {IDS} with lists of integers"),
         (Some(ids), _) if columns[ids].markers.padding => {

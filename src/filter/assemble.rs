@@ -1,4 +1,4 @@
-//! Completes a filtered dataset: moves its shards into place, and gives it its tables.
+//! Completes a filtered dataset: moves its shards into place, and indexes its keys.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,10 +8,8 @@ use shardc_reader::format::manifest::{self, Counts, Table};
 use shardc_reader::{Dataset, Part};
 
 use super::copy::ShardTask;
-use super::removed;
 use super::worker::WrittenShard;
 use crate::error::{IoContext, Result};
-use crate::export::copy_tables;
 use crate::parquet::table::write_table;
 use crate::sources::{ExtraTable, key_table};
 use crate::storage::work;
@@ -45,29 +43,23 @@ pub(super) fn splits(
     Ok(splits.into_values().collect())
 }
 
-/// Writes all tables but `removed` into `folder`.
-pub(super) fn tables(
-    source: &Dataset,
-    tasks: &[ShardTask],
-    folder: &Path,
-) -> Result<BTreeMap<String, Table>> {
-    let mut tables = copy_tables(source, &[KEYS, removed::TABLE], folder)?;
+/// Writes the index of the keys of the rows that stay, if `source` has such an index.
+pub(super) fn keys(source: &Dataset, tasks: &[ShardTask], folder: &Path) -> Result<Option<Table>> {
     let old = source.manifest();
     let key_column = old.columns.iter().position(|column| column.name == KEY);
     let Some(column) = key_column.filter(|_| old.tables.contains_key(KEYS)) else {
-        return Ok(tables);
+        return Ok(None);
     };
     let mut keys = BTreeMap::<_, Vec<_>>::new();
     for task in tasks {
         let keys = keys.entry(task.split).or_default();
         for (file, removed) in task.files(old) {
-            let shard = source.source().shard(file, &old.columns, &Part::Whole)?;
+            let shard = source.shard(file, &Part::Whole)?;
             for row in removed.missing(0..file.rows) {
                 keys.push(Probe::of_bytes(shard.get(column, row)?.bytes()));
             }
         }
     }
     let ExtraTable { name, columns, groups } = key_table(keys.values().map(|k| k.iter().copied()));
-    tables.insert(name.into(), write_table(folder, name, columns, groups)?);
-    Ok(tables)
+    write_table(folder, name, columns, groups).map(Some)
 }

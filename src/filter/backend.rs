@@ -1,22 +1,19 @@
 //! Schedules the tasks of a filter on this process's threads.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::copy::ShardTask;
 use super::exclude::RunIndex;
 use super::shuffle::{PartitionFile, Sender};
-use super::worker::{Found, RangeTask, Worker, WrittenShard};
+use super::worker::{RangeResult, RangeTask, Worker, WrittenShard};
 use crate::error::Result;
 use crate::progress::{ProgressTracker, Stage};
-use crate::util::release_freed_memory;
+use crate::util::{map_unordered, release_freed_memory};
 
 /// Runs each step of a filter: on threads, or on a cluster.
 pub(super) trait Backend {
-    fn find_overlaps(&self, index: RunIndex, tasks: &[RangeTask]) -> Result<Vec<Found>>;
+    fn find_overlaps(&self, index: RunIndex, tasks: &[RangeTask]) -> Result<Vec<RangeResult>>;
 
     /// Returns the pairs of at least those ranges that have any.
-    fn find_duplicates(&self, tasks: &[RangeTask]) -> Result<Vec<Found>>;
+    fn find_duplicates(&self, tasks: &[RangeTask]) -> Result<Vec<RangeResult>>;
 
     /// Returns the shards in the order of `tasks`.
     fn write(&self, tasks: &[ShardTask]) -> Result<Vec<WrittenShard>>;
@@ -35,16 +32,11 @@ impl LocalBackend<'_> {
         count: usize,
         task: impl Fn(usize) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let next = AtomicUsize::new(0);
-        let results = self.threads.broadcast(|_| {
-            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-            let results = numbers.take_while(|&number| number < count).map(|number| {
-                task(number).and_then(|result| self.progress.advance(1).map(|()| result))
-            });
-            results.collect::<Result<Vec<_>>>().inspect_err(|_| next.store(count, Relaxed))
+        let results = map_unordered(self.threads, count, |number| {
+            task(number).and_then(|result| self.progress.advance(1).map(|()| result))
         });
         release_freed_memory();
-        Ok(results.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        results
     }
 
     /// Runs the tasks `0..count`, which send their records to the shuffle with this number.
@@ -70,12 +62,12 @@ impl LocalBackend<'_> {
 }
 
 impl Backend for LocalBackend<'_> {
-    fn find_overlaps(&self, index: RunIndex, tasks: &[RangeTask]) -> Result<Vec<Found>> {
+    fn find_overlaps(&self, index: RunIndex, tasks: &[RangeTask]) -> Result<Vec<RangeResult>> {
         self.progress.start(Stage::Compare, tasks.len() as u64);
         self.run(tasks.len(), |number| self.worker.find_overlaps(&index, &tasks[number]))
     }
 
-    fn find_duplicates(&self, tasks: &[RangeTask]) -> Result<Vec<Found>> {
+    fn find_duplicates(&self, tasks: &[RangeTask]) -> Result<Vec<RangeResult>> {
         let worker = self.worker;
         let shuffles = worker.plan.shuffles();
         self.progress.start(Stage::Compare, (tasks.len() + shuffles.iter().sum::<usize>()) as u64);

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use shardc_reader::Dataset;
 
@@ -12,7 +11,7 @@ use super::copy::ShardTask;
 use super::exclude::RunIndex;
 use super::plan::Plan;
 use super::shuffle::{Blocks, Sender};
-use super::worker::{Folders, Found, RangeTask, Worker, WrittenShard};
+use super::worker::{Folders, RangeResult, RangeTask, Worker, WrittenShard};
 use crate::error::{Error, Result};
 use crate::pipeline::{Cluster, Executor, ShuffleBlocks, read_job, write_job};
 use crate::progress::Callbacks;
@@ -26,7 +25,7 @@ use crate::util::{lock, thread_pool};
 pub(crate) const JOB_FILE: &str = "filter-job";
 
 #[derive(Serialize, Deserialize)]
-struct FilterJob {
+struct JobFile {
     source: DatasetName,
     evaluation: Option<DatasetName>,
     plan: Plan,
@@ -66,6 +65,8 @@ enum Task<R, S> {
     Write(S),
 }
 
+type BorrowedTask<'a> = Task<&'a RangeTask, &'a ShardTask>;
+
 /// A block of records, with all that its receiver must know.
 #[derive(Serialize, Deserialize)]
 struct Envelope<'a> {
@@ -86,7 +87,7 @@ pub(super) struct Driver<'a> {
 impl<'a> Driver<'a> {
     /// Writes the job file for the executors, each of which runs a task on so many `threads`.
     pub fn new(cluster: &'a dyn Cluster, worker: &Worker, threads: Option<usize>) -> Result<Self> {
-        let job = FilterJob {
+        let job = JobFile {
             source: DatasetName::of(&worker.source)?,
             evaluation: worker.evaluation.as_ref().map(DatasetName::of).transpose()?,
             plan: worker.plan.clone(),
@@ -97,31 +98,19 @@ impl<'a> Driver<'a> {
         work::publish(&path, "")?;
         Ok(Self { cluster, job: path, shuffles: worker.plan.shuffles() })
     }
-
-    fn map<'t, T: DeserializeOwned>(
-        &self,
-        tasks: impl Iterator<Item = Task<&'t RangeTask, &'t ShardTask>>,
-    ) -> Result<Vec<T>> {
-        self.parse(self.cluster.map(&self.job, tasks.map(|task| to_bytes(&task)).collect())?)
-    }
-
-    fn parse<T: DeserializeOwned>(&self, results: Vec<Vec<u8>>) -> Result<Vec<T>> {
-        results.iter().map(|result| from_bytes(result, &self.job)).collect()
-    }
 }
 
 impl Backend for Driver<'_> {
-    fn find_overlaps(&self, _: RunIndex, tasks: &[RangeTask]) -> Result<Vec<Found>> {
-        self.map(tasks.iter().map(Task::FindOverlaps))
+    fn find_overlaps(&self, _: RunIndex, tasks: &[RangeTask]) -> Result<Vec<RangeResult>> {
+        self.cluster.map_tasks(&self.job, tasks.iter().map(BorrowedTask::FindOverlaps))
     }
 
-    fn find_duplicates(&self, tasks: &[RangeTask]) -> Result<Vec<Found>> {
-        let tasks = tasks.iter().map(to_bytes).collect();
-        self.parse(self.cluster.shuffle(&self.job, tasks, &self.shuffles)?)
+    fn find_duplicates(&self, tasks: &[RangeTask]) -> Result<Vec<RangeResult>> {
+        self.cluster.shuffle_tasks(&self.job, tasks.iter(), &self.shuffles)
     }
 
     fn write(&self, tasks: &[ShardTask]) -> Result<Vec<WrittenShard>> {
-        self.map(tasks.iter().map(Task::Write))
+        self.cluster.map_tasks(&self.job, tasks.iter().map(BorrowedTask::Write))
     }
 }
 
@@ -135,7 +124,7 @@ pub(crate) struct FilterExecutor {
 
 impl FilterExecutor {
     pub fn open(path: &Path, cores: usize) -> Result<Self> {
-        let FilterJob { source, evaluation, plan, folders, threads } = read_job(path)?;
+        let JobFile { source, evaluation, plan, folders, threads } = read_job(path)?;
         let evaluation = evaluation.as_ref().map(DatasetName::open).transpose()?;
         Ok(Self {
             path: path.into(),
@@ -146,7 +135,7 @@ impl FilterExecutor {
     }
 
     /// Runs a `task` with this number, and returns the blocks that it sends to a `shuffle`.
-    fn collect(
+    fn send_blocks(
         &self,
         (shuffle, number): (usize, usize),
         task: impl FnOnce(&mut Sender) -> Result<()>,
@@ -167,7 +156,7 @@ impl FilterExecutor {
 
     /// Calls `task` with the shuffle and the partition that `blocks` belong to, and with their
     /// records in order.
-    fn unwrap<T>(
+    fn with_records<T>(
         &self,
         blocks: &[&[u8]],
         task: impl FnOnce((usize, usize), Blocks) -> Result<T>,
@@ -201,18 +190,20 @@ impl Executor for FilterExecutor {
 
     fn scatter(&self, task: &[u8]) -> Result<ShuffleBlocks> {
         let task: RangeTask = from_bytes(task, &self.path)?;
-        self.collect((0, task.range), |sender| self.worker.scatter(&task, sender))
+        self.send_blocks((0, task.range), |sender| self.worker.scatter(&task, sender))
     }
 
     fn regroup(&self, blocks: &[&[u8]]) -> Result<ShuffleBlocks> {
-        self.unwrap(blocks, |(shuffle, partition), blocks| {
-            self.collect((shuffle + 1, partition), |sender| {
+        self.with_records(blocks, |(shuffle, partition), blocks| {
+            self.send_blocks((shuffle + 1, partition), |sender| {
                 self.worker.regroup((shuffle, partition), blocks, sender)
             })
         })
     }
 
     fn gather(&self, blocks: &[&[u8]]) -> Result<Vec<u8>> {
-        self.unwrap(blocks, |(_, range), blocks| Ok(to_bytes(&self.worker.gather(range, blocks)?)))
+        self.with_records(blocks, |(_, range), blocks| {
+            Ok(to_bytes(&self.worker.gather(range, blocks)?))
+        })
     }
 }

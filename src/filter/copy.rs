@@ -7,7 +7,7 @@ use std::path::Path;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, UInt32Array};
 use serde::{Deserialize, Serialize};
-use shardc_reader::format::manifest::{Column, Counts, File, Manifest, Type};
+use shardc_reader::format::manifest::{Column, Counts, File, Manifest, ROW, Type};
 use shardc_reader::{Dataset, Error, Part, Role, Shard, Value};
 
 use super::plan::Plan;
@@ -17,8 +17,6 @@ use crate::error::Result;
 use crate::parquet::{PassthroughColumn, Schema, SplitWriter, arrow_reader};
 use crate::progress::ProgressTracker;
 use crate::util::catch_panic;
-
-const ROW: &str = "row";
 
 /// The task of writing one shard.
 #[derive(Debug, Serialize, Deserialize)]
@@ -134,7 +132,7 @@ impl Copier {
         let first = (task.number, task.first_row);
         let mut writer = SplitWriter::new(folder, name, &self.schema, row_column, first, u64::MAX)?;
         for (file, removed) in task.files(manifest) {
-            let shard = source.source().shard(file, &manifest.columns, &Part::Whole)?;
+            let shard = source.shard(file, &Part::Whole)?;
             let groups = plan_groups(&shard, removed);
             writer = writer.append(threads, groups.len(), |number, (), buffers| {
                 let counts = self.load(&shard, manifest, &groups[number], removed, buffers)?;

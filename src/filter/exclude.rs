@@ -37,7 +37,14 @@ pub(super) struct RunIndex {
 pub(super) fn check(source: &Dataset, evaluation: &Dataset, memory: u64) -> Result<Sequences> {
     let fail = |message: String| Err(Error::input(evaluation.path().display(), message));
     let sequences = Sequences::of_ids(source, FLAG, false)?;
-    if !source.has_vocab_of(evaluation)? {
+    if source.vocab().is_err() && evaluation.vocab().is_ok() {
+        let message = format!(
+            "this dataset has no vocabulary, so its ids cannot be compared with those to exclude. \
+             If they are the same, import it again with --vocab {}",
+            evaluation.path().display()
+        );
+        return Err(Error::input(source.path().display(), message));
+    } else if !source.has_vocab_of(evaluation)? {
         return fail(format!(
             "this dataset has another vocabulary than the one to filter, so their ids cannot be \
              compared. Compile it again with --vocab {}",

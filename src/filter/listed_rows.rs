@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use arrow_array::{Array, downcast_integer_array};
 use shardc_reader::format::manifest;
+use shardc_reader::format::manifest::ROW;
 
 use super::row_set::RowSet;
 use crate::arrange::arrange;
@@ -17,7 +18,6 @@ use crate::sources::Kind;
 use crate::storage::query::hide_query;
 use crate::util::{join_truncated, pluralize, quote_excerpt};
 
-const COLUMN: &str = "row";
 const BATCH_BYTES: usize = 1 << 20;
 
 /// The rows of one split that may stay.
@@ -76,13 +76,19 @@ fn find_files(
 
 fn read_file(input: &Input, split: &manifest::Split, listed: &mut RowSet) -> Result<()> {
     let fail = |message: String| Error::input(&input.origin, message);
+    if is_shard(&input.path) {
+        return Err(fail(format!(
+            "this is a shard, whose column {ROW} counts its own rows from 0. Give --rows the result \
+             of a query over the dataset to filter"
+        )));
+    }
     let file = ColumnarFile::open(input)?;
     let schema = file.schema();
-    let column = schema.index_of(COLUMN).map_err(|_| {
+    let column = schema.index_of(ROW).map_err(|_| {
         let names = join_truncated(schema.fields().iter().map(|field| quote_excerpt(field.name())));
         fail(format!(
-            "--rows needs a column called {COLUMN}, but this file has: {names}. Select the \
-             dataset's column {COLUMN} in your query"
+            "--rows needs a column called {ROW}, but this file has: {names}. Select the \
+             dataset's column {ROW} in your query"
         ))
     })?;
     let mut result = Ok(());
@@ -94,13 +100,27 @@ fn read_file(input: &Input, split: &manifest::Split, listed: &mut RowSet) -> Res
     result.map_err(fail)
 }
 
+/// Returns whether a dataset lists `path` among its shards.
+fn is_shard(path: &Path) -> bool {
+    let has_shard = |folder: &Path| {
+        let folder = if folder == Path::new("") { ".".as_ref() } else { folder };
+        crate::storage::dataset::open(folder).is_ok_and(|dataset| {
+            let mut shards = dataset.manifest().splits.iter().flat_map(|split| &split.shards);
+            shards.any(|shard| path.ends_with(&shard.path))
+        })
+    };
+    // Spark's files have longer names, so this spares a look at their folder.
+    path.file_name().is_some_and(|name| name.len() == "part-000000.parquet".len())
+        && path.ancestors().nth(2).is_some_and(has_shard)
+}
+
 fn add_all(listed: &mut RowSet, array: &dyn Array, split: &manifest::Split) -> Result<(), String> {
     if array.logical_null_count() > 0 {
-        return Err(format!("the column {COLUMN} has a null. Drop the nulls in your query"));
+        return Err(format!("the column {ROW} has a null. Drop the nulls in your query"));
     }
     downcast_integer_array!(
         array => array.values().iter().try_for_each(|&row| add(listed, row.into(), split)),
-        other => Err(format!("the column {COLUMN} has the type {other}. Cast it to an integer")),
+        other => Err(format!("the column {ROW} has the type {other}. Cast it to an integer")),
     )
 }
 

@@ -20,20 +20,22 @@ use std::path::Path;
 
 use serde_json::json;
 use shardc_reader::Dataset;
-use shardc_reader::format::manifest::{Filtered, Manifest};
+use shardc_reader::format::lattice::KEYS;
+use shardc_reader::format::manifest::{Filtered, Manifest, REMOVED, Split};
 
 use crate::error::{Error, IoContext, Result};
+use crate::export::inherit;
 use crate::input::FileTracker;
 use crate::options::TRAIN;
 use crate::pipeline::{Cluster, Workspace};
 use crate::progress::ProgressTracker;
-use crate::revision::{BUILDER, REVISION, VERSION, fingerprint_of};
+use crate::revision::{BUILDER, fingerprint_of};
 use crate::storage::dataset::with_cache;
 use crate::storage::paths::{relative_path, resolve};
 use crate::storage::url::is_url;
 use backend::{Backend, LocalBackend};
 use plan::Plan;
-use removed::Findings;
+use removed::Matches;
 use row_set::RowSet;
 use settings::Reason;
 use shuffle::PartitionFile;
@@ -88,7 +90,7 @@ impl<'a> FilterJob<'a> {
         let refuse = |message: &str| Err(Error::input(source.path().display(), message));
         if manifest.view.as_ref().is_some_and(|view| view.compression.is_some()) {
             return refuse("this export is compressed. Restore it with `compile table` first");
-        } else if source.table(removed::TABLE).is_ok() {
+        } else if source.table(REMOVED).is_ok() {
             return refuse("a filter needs the name of its table `removed`. Rename that column");
         }
         let index_of = |name: &str| -> Result<usize> {
@@ -169,11 +171,11 @@ impl<'a> FilterJob<'a> {
 
         // 2. Remove the rows that are not listed, and then those that overlap the evaluation set.
         let mut removed = self.unlisted_rows(plan);
-        let mut findings = Findings::default();
+        let mut matches = Matches::default();
         if let Some(index) = worker.index_runs()? {
             notes.extend(index.note());
-            findings.overlaps.extend(backend.find_overlaps(index, &range_tasks(plan, &removed))?);
-            for (&range, found) in &findings.overlaps {
+            matches.overlaps.extend(backend.find_overlaps(index, &range_tasks(plan, &removed))?);
+            for (&range, found) in &matches.overlaps {
                 for Overlap { row, .. } in found.load::<Vec<_>>()? {
                     removed.insert(plan.ranges[range].positions.start + row);
                 }
@@ -182,11 +184,11 @@ impl<'a> FilterJob<'a> {
 
         // 3. Find the duplicates among the other rows, and decide which of them go.
         if settings.dedup.is_some() && plan.rows() > 0 {
-            findings.pairs.extend(backend.find_duplicates(&range_tasks(plan, &removed))?);
+            matches.pairs.extend(backend.find_duplicates(&range_tasks(plan, &removed))?);
         }
         let manifests = (old, evaluation.map(Dataset::manifest));
         let (removed_table, counts) =
-            removed::decide(plan, manifests, &findings, &mut removed, folder, progress)?;
+            removed::decide(plan, manifests, &matches, &mut removed, folder, progress)?;
         if removed.missing(0..plan.rows()).next().is_none() {
             return Err(nothing_left_error(&counts));
         }
@@ -194,14 +196,15 @@ impl<'a> FilterJob<'a> {
         // 4. Copy the rows that stay, and the tables.
         let tasks = copy::shard_tasks(plan, old, &removed);
         let splits = assemble::splits(source, &tasks, backend.write(&tasks)?, folder)?;
-        let mut tables = assemble::tables(source, &tasks, folder)?;
-        tables.insert(removed::TABLE.into(), removed_table);
+        notes.extend(surprises(old, &splits, &counts, settings));
+        let mut inherited = inherit(source, folder)?;
+        let keys = assemble::keys(source, &tasks, folder)?;
+        inherited.tables.extend(keys.map(|table| (KEYS.into(), table)));
+        inherited.tables.insert(REMOVED.into(), removed_table);
         let rows = json!([old.data_fingerprint, self.splits, removed.checksum()]);
         let mut detected = old.detected.clone();
         detected.retain(|files| splits.iter().any(|split| split.name == files.split));
         let mut manifest = Manifest {
-            builder_version: VERSION.into(),
-            builder_revision: REVISION,
             fingerprint: self.fingerprint(),
             data_fingerprint: fingerprint_of(&rows),
             filter: Some(Filtered { removed: counts, ..self.manifest_entry() }),
@@ -209,8 +212,7 @@ impl<'a> FilterJob<'a> {
             columns: worker.copier.schema.columns().to_vec(),
             detected,
             splits,
-            tables,
-            ..old.clone()
+            ..inherited
         };
         manifest.update_required_features();
         Ok(manifest)
@@ -232,6 +234,32 @@ impl<'a> FilterJob<'a> {
 fn range_tasks(plan: &Plan, removed: &RowSet) -> Vec<RangeTask> {
     let ranges = plan.ranges.iter().map(|range| removed.slice(range.positions.clone()));
     ranges.enumerate().map(|(range, removed)| RangeTask { range, removed }).collect()
+}
+
+/// Returns notes on results that a user may not expect. `splits` are those that were written.
+fn surprises(
+    old: &Manifest,
+    splits: &[Split],
+    counts: &removed::RemovedCounts,
+    settings: Settings,
+) -> Vec<String> {
+    let mut notes = Vec::new();
+    for Split { name, counts: left, .. } in splits {
+        let Some(reasons) = counts.get(name) else { continue };
+        if left.rows == 0 {
+            notes.push(format!("the filter has removed every row of {name}"));
+        }
+        let lost_duplicates =
+            settings.dedup.is_some_and(|by| reasons.contains_key(Reason::Duplicate(by).name()));
+        let is_own_with_unknown = |split: &Split| split.name == *name && split.counts.unknown > 0;
+        if lost_duplicates && old.splits.iter().any(is_own_with_unknown) {
+            notes.push(format!(
+                "{name} has unknown words, which share one id, so texts that differ only in those \
+                 count as duplicates"
+            ));
+        }
+    }
+    notes
 }
 
 fn nothing_left_error(counts: &removed::RemovedCounts) -> Error {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use shardc_reader::format::manifest::{Column, Manifest, Table, Type};
+use shardc_reader::format::manifest::{Column, Manifest, REMOVED, ROW, Table, Type};
 
 use super::duplicates::Pair;
 use super::plan::Plan;
@@ -16,11 +16,10 @@ use crate::parquet::table::TableWriter;
 use crate::progress::ProgressTracker;
 use crate::storage::log::LogPosition;
 
-pub(crate) const TABLE: &str = "removed";
 const GROUP_ROWS: usize = 1 << 16;
 const COLUMNS: [(&str, Type); 5] = [
     ("split", Type::String),
-    ("row", Type::Int64),
+    (ROW, Type::Int64),
     ("reason", Type::String),
     ("match", Type::Int64),
     ("match_split", Type::String),
@@ -31,7 +30,7 @@ pub(super) type RemovedCounts = BTreeMap<String, BTreeMap<String, u64>>;
 
 /// What the tasks have found, by the index of a range.
 #[derive(Default)]
-pub(super) struct Findings {
+pub(super) struct Matches {
     /// Lists of [`Overlap`].
     pub overlaps: BTreeMap<usize, LogPosition>,
     /// Lists of [`Pair`].
@@ -54,13 +53,13 @@ struct RemovedRow<'a> {
 pub(super) fn decide(
     plan: &Plan,
     (source, evaluation): (&Manifest, Option<&Manifest>),
-    findings: &Findings,
+    matches: &Matches,
     removed: &mut RowSet,
     folder: &Path,
     progress: &ProgressTracker,
 ) -> Result<(Table, RemovedCounts)> {
     let columns = COLUMNS.map(|(name, ty)| Column::plain(name, ty));
-    let writer = TableWriter::create(folder, TABLE, columns.into())?;
+    let writer = TableWriter::create(folder, REMOVED, columns.into())?;
     let mut table = RemovedTable { writer, rows: Vec::new(), counts: RemovedCounts::new() };
     let locate = |position| {
         let (split, row) = plan.locate(position);
@@ -69,9 +68,9 @@ pub(super) fn decide(
     for (number, range) in plan.ranges.iter().enumerate() {
         progress.check_cancelled()?;
         let overlaps: Vec<Overlap> =
-            findings.overlaps.get(&number).map_or(Ok(Vec::new()), LogPosition::load)?;
+            matches.overlaps.get(&number).map_or(Ok(Vec::new()), LogPosition::load)?;
         let pairs: Vec<Pair> =
-            findings.pairs.get(&number).map_or(Ok(Vec::new()), LogPosition::load)?;
+            matches.pairs.get(&number).map_or(Ok(Vec::new()), LogPosition::load)?;
         let mut overlaps = overlaps.into_iter().peekable();
         let mut pairs = pairs.chunk_by(|a, b| a.row() == b.row()).peekable();
         for (in_range, position) in range.positions.clone().enumerate() {

@@ -56,10 +56,10 @@ impl Sequences {
         };
         let others = Vec::from_iter(columns.extract_if(.., |&mut at| !is_text(&described[at])));
         if let Some(&other) = others.first().filter(|_| is_whole_row || columns.is_empty()) {
+            let name = &described[other].name;
             return Err(Error::corpus(format!(
-                "{flag} compares token ids, but the column {:?} of {} holds other values. Remove \
-                 that option or, if those are ids, name the column ids when you compile it",
-                described[other].name,
+                "{flag} compares token ids, but the column {name:?} of {} holds other values. Remove \
+                 that option or, if those are ids, compile it with --columns ids={name}",
                 dataset.path().display()
             )));
         }
@@ -69,7 +69,7 @@ impl Sequences {
     }
 
     pub fn open(&self, dataset: &Dataset, file: &File) -> Result<ContentReader<'_>> {
-        let shard = dataset.source().shard(file, &dataset.manifest().columns, &Part::Whole)?;
+        let shard = dataset.shard(file, &Part::Whole)?;
         Ok(ContentReader { sequences: self, shard, content: Vec::new(), values_read: 0 })
     }
 }

@@ -37,7 +37,7 @@ pub(super) struct Overlap {
 }
 
 /// The index of a range, and where the list of what was found in it is stored.
-pub(super) type Found = (usize, LogPosition);
+pub(super) type RangeResult = (usize, LogPosition);
 
 /// The result of a [`ShardTask`].
 #[derive(Debug, Serialize, Deserialize)]
@@ -102,7 +102,7 @@ impl Worker {
     }
 
     /// Stores the [`Overlap`]s of a range.
-    pub fn find_overlaps(&self, index: &RunIndex, task: &RangeTask) -> Result<Found> {
+    pub fn find_overlaps(&self, index: &RunIndex, task: &RangeTask) -> Result<RangeResult> {
         let range = &self.plan.ranges[task.range];
         let file = &self.source.manifest().splits[range.split].shards[range.shard];
         let sequences = self.searched.as_ref().expect("an index needs an evaluation set");
@@ -139,7 +139,7 @@ impl Worker {
     }
 
     /// Stores the pairs of duplicates in a partition of the last shuffle.
-    pub fn gather(&self, range: usize, blocks: Blocks) -> Result<Found> {
+    pub fn gather(&self, range: usize, blocks: Blocks) -> Result<RangeResult> {
         Ok((range, self.store(&self.search().verify(range, blocks)?)?))
     }
 

@@ -12,7 +12,7 @@ pub(crate) enum Convention {
     Treebank,
     /// Index files, and the binary archives that they point into.
     Lattices,
-    /// The same, but a Kaldi data folder also brings its transcripts and speakers.
+    /// Index files and archives of features. A Kaldi data folder also brings its transcripts and speakers.
     Speech,
     /// Binary files that are numbered in order, such as `train-00000`.
     RecordIo,

@@ -150,7 +150,15 @@ impl Lister<'_> {
             Err(cause) if storage::is_link(path) => {
                 Root::of_file(Input::unreadable(String::new(), path.into(), &cause))?
             }
-            Err(cause) => return Err(cause).io_context("read", path),
+            Err(cause) => {
+                let mut index = path.as_os_str().to_owned();
+                index.push(".idx");
+                if cause.kind() == io::ErrorKind::NotFound && storage::is_file(index.as_ref()) {
+                    let message = "there is no such file. For Megatron's data, add .idx to it";
+                    return Err(Error::input(path.display(), message));
+                }
+                return Err(cause).io_context("read", path);
+            }
             Ok(_) if self.tracker.is_output(path) => return Err(in_output_error(path)),
             Ok(found) if found.kind == FileKind::Folder && member.is_some() => {
                 return Err(Error::input(

@@ -7,7 +7,7 @@ use arrow_array::{Int64Array, RecordBatch, UInt32Array};
 use arrow_schema::{ArrowError, Schema, SchemaRef};
 use arrow_select::interleave::interleave_record_batch;
 use arrow_select::take::take_record_batch;
-use shardc_reader::format::manifest::Column;
+use shardc_reader::format::manifest::{Column, ROW};
 use shardc_reader::{Part, Shard, Split};
 
 use crate::error::{Error, Result};
@@ -66,7 +66,7 @@ pub fn to_arrow(
     if runs.len() > parts.len() {
         parts = reorder(&parts, &runs, &advance)?;
     }
-    let row = schema.index_of("row").ok();
+    let row = schema.index_of(ROW).ok();
     let mut next = 0;
     let number = |part: RecordBatch| {
         let mut columns = part.columns().to_vec();

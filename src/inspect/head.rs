@@ -36,7 +36,7 @@ pub(crate) fn head<E: From<crate::error::Error>>(
     for file in &split.shards {
         let in_shard = wanted(shard_start, file.rows);
         if !in_shard.is_empty() {
-            let shard = dataset.source().shard(file, columns, &Part::RowGroups(in_shard));
+            let shard = dataset.shard(file, &Part::RowGroups(in_shard));
             let shard = shard.map_err(crate::error::Error::from)?;
             let mut group_start = 0;
             for (group, layout) in shard.layout().row_groups.iter().enumerate() {

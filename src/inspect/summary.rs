@@ -274,7 +274,7 @@ fn histogram(
     add_row: impl Fn(&Shard, usize, &mut [u64]) -> Result<Option<()>> + Sync,
 ) -> Result<Vec<u64>> {
     let of_shard = |file: &manifest::File| -> Result<_> {
-        let shard = dataset.source().shard(file, &dataset.manifest().columns, &Part::Offsets)?;
+        let shard = dataset.shard(file, &Part::Offsets)?;
         let mut counts = vec![0; bins];
         for row in 0..file.rows {
             add_row(&shard, row, &mut counts)?.ok_or_else(|| {

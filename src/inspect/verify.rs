@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 use shardc_reader::format::lattice::KEYS;
-use shardc_reader::format::manifest::{self, Column, Counts, LABEL, SPEECH};
+use shardc_reader::format::manifest::{self, Column, Counts, LABEL, ROW, SPEECH};
 use shardc_reader::{Dataset, Error, Ids, Part, Role, Shard, Split, Value};
 
 use crate::error::{IoContext, Result};
@@ -153,7 +153,7 @@ impl FileChecker<'_> {
         {
             let batch = batch?;
             let is_checked =
-                |column: &Column| column.mapped || column.holds_words() || column.name == "row";
+                |column: &Column| column.mapped || column.holds_words() || column.name == ROW;
             let arrays = batch.columns().iter().enumerate();
             for (number, array) in arrays.filter(|&(number, _)| is_checked(&self.columns[number])) {
                 let decoded = arrow_reader::value_accessor(array)
@@ -185,7 +185,7 @@ impl FileChecker<'_> {
             column.table.as_ref().map(|name| tables.get(name).map_or(0, |table| table.file.rows));
         let column_table = column.table.as_ref().and_then(|name| tables.get(name));
         let unknown = column_table.and_then(|table| table.specials.get(&Role::Unk)).copied();
-        let first_row = self.first_row.filter(|_| column.name == "row");
+        let first_row = self.first_row.filter(|_| column.name == ROW);
         let gap = column.gap();
         let is_ids = column.is_ids();
         let holds_words = column.holds_words();

@@ -1,7 +1,5 @@
 //! The backends that run a build's stages: this process's threads, or a cluster's executors.
 
-use std::sync::Mutex;
-
 use super::Cluster;
 use super::attempt::AttemptDir;
 use super::context::Context;
@@ -12,7 +10,7 @@ use crate::error::Result;
 use crate::pipeline::cluster::Driver;
 use crate::pipeline::plan::Piece;
 use crate::storage::log::LogWriter;
-use crate::util::{for_each_in_order, lock};
+use crate::util::map_unordered;
 use crate::vocab::merge::{self, CountSpill, PartitionRange, ReducedRange};
 
 pub(super) trait Backend {
@@ -74,19 +72,15 @@ impl Backend for LocalBackend<'_> {
         let Context { threads, progress, job, .. } = self.context;
         let log = LogWriter::create(job.scratch.join(format!("reduced-{table}")))?;
         let pruning = self.context.pruning(table);
-        let all = Mutex::new(Vec::new());
-        let reduce = |range_index: usize, _: &mut ()| {
+        map_unordered(threads, ranges.len(), |range_index| {
             let shuffle_blocks = count_spills.iter().enumerate().map(|(number, count_spill)| {
                 let shuffle_block = count_spill.read_block(number, &ranges[range_index])?;
                 progress.advance(shuffle_block.count).map(|()| shuffle_block)
             });
             let reduced = merge::reduce(pruning, shuffle_blocks, &log)?;
-            lock(&all).push(reduced);
             crate::util::release_freed_memory();
-            Ok(true)
-        };
-        for_each_in_order(threads, ranges.len(), || (), reduce)?;
-        Ok(std::mem::take(&mut lock(&all)))
+            Ok(reduced)
+        })
     }
 
     fn write(&self, write_plan: &WritePlan, tasks: &[WriteTask]) -> Result<Vec<WriteOutput>> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use shardc_reader::format::manifest::{Column, Type};
+use shardc_reader::format::manifest::{Column, ROW, Type};
 
 use super::attempt::ColumnStats;
 use super::context::Context;
@@ -78,7 +78,7 @@ impl WritePlan {
             context.source.schema(&self.stats);
         let columns = columns.into_iter().zip(&buffer_indices);
         let columns = Vec::from_iter(columns.map(resolve_column));
-        let provenance = [("row", Type::Int64), ("source", Type::String), ("line", Type::Int64)];
+        let provenance = [(ROW, Type::Int64), ("source", Type::String), ("line", Type::Int64)];
         let added = provenance.into_iter().map(|(name, ty)| Column::plain(name, ty));
         let added = added.take(if context.description.has_lines { 3 } else { 1 });
         let mut all: Vec<_> = columns.iter().map(|(column, _)| column.clone()).collect();

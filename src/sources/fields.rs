@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use half::f16;
 use serde_json::json;
 use shardc_reader::format::Checksum;
-use shardc_reader::format::manifest::{Column, IDS, LABEL, Type, VOCAB};
+use shardc_reader::format::manifest::{Column, IDS, LABEL, ROW, Type, VOCAB};
 
 use super::{BYTES_PER_VALUE, RowBatch, SegmentCounts, bytes_of};
 use crate::columns::{ColumnBuffer, Values};
@@ -177,7 +177,7 @@ fn inherit_roles(columns: &mut [Column], provided: &HashMap<&str, &Column>) {
 /// Rejects duplicate and reserved column names. Duplicates are compared ignoring case, as in Spark.
 fn check_names(columns: &[Column]) -> Result<()> {
     let offsets = columns.iter().filter_map(|column| column.offsets.as_deref());
-    let mut seen: HashMap<_, _> = offsets.chain(["row"]).map(|n| (n.to_lowercase(), n)).collect();
+    let mut seen: HashMap<_, _> = offsets.chain([ROW]).map(|n| (n.to_lowercase(), n)).collect();
     for Column { name, mapped, .. } in columns {
         let cause = match seen.insert(name.to_lowercase(), name) {
             Some(other) => {

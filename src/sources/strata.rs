@@ -21,9 +21,9 @@ use crate::util::lock;
 
 /// The hash of each record's content, and that of its class.
 #[derive(Default)]
-pub(super) struct Census(Mutex<Vec<(u64, u64)>>);
+pub(super) struct ClassHashes(Mutex<Vec<(u64, u64)>>);
 
-impl Census {
+impl ClassHashes {
     pub fn add<'a>(&self, records: impl Iterator<Item = (u64, &'a str)>) {
         let records =
             Vec::from_iter(records.map(|(hash, class)| (hash, Checksum::of(class.as_bytes()).0)));
@@ -37,13 +37,13 @@ impl Census {
 pub(super) struct Strata(Option<Vec<(u64, u32)>>);
 
 impl Strata {
-    /// `read` must add the records of a part of `source` to the census.
+    /// `read` must add the records of a part of `source` to the `ClassHashes`.
     pub fn new(
         source: &impl Source,
         inputs: SourceInputs,
         splits: &[String],
         setup: SetupContext,
-        read: impl Fn(&Part, OnRead, &Census) -> Vec<PartResult> + Sync,
+        read: impl Fn(&Part, OnRead, &ClassHashes) -> Vec<PartResult> + Sync,
     ) -> Result<Self> {
         if !inputs.config.text.is_stratified {
             return Ok(Self(None));
@@ -59,13 +59,13 @@ impl Strata {
         let progress = setup.progress;
         progress
             .start(Stage::Load, parts.iter().map(|part| part.range.end - part.range.start).sum());
-        let census = Census::default();
+        let hashes = ClassHashes::default();
         let read = |part| {
-            read(part, &|bytes| progress.advance(bytes), &census).into_iter().find_map(Result::err)
+            read(part, &|bytes| progress.advance(bytes), &hashes).into_iter().find_map(Result::err)
         };
         parts.par_iter().find_map_first(read).map_or(Ok(()), Err)?;
         let shares = Vec::from_iter(inputs.config.input.holdout.iter().map(|&(_, share)| share));
-        Ok(Self(Some(choose(std::mem::take(&mut lock(&census.0)), &shares))))
+        Ok(Self(Some(choose(std::mem::take(&mut lock(&hashes.0)), &shares))))
     }
 
     /// Returns the destination of a record of `train` whose content has this `hash`.

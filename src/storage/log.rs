@@ -161,7 +161,7 @@ mod tests {
     #[test]
     fn items_are_read_up_to_any_cut_or_flipped_byte() {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("shelf");
+        let path = folder.path().join("log");
         let log = LogWriter::create(path.clone()).unwrap();
         let items = [&b"one"[..], b"", b"three"];
         let ends = items.map(|item| log.append_bytes(item).map(|_| log.end() as usize).unwrap());

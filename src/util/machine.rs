@@ -4,6 +4,11 @@ use std::path::Path;
 
 use crate::error::{IoContext, Result};
 
+/// Returns the number of cores that this process may use.
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// Creates a pool of `threads` threads, or of one per core. `output` is only named in the error.
 pub fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();

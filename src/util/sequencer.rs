@@ -50,6 +50,22 @@ pub(crate) fn for_each_in_order<B: Default>(
     results.into_iter().collect()
 }
 
+/// Calls `work` for `0..tasks` on all threads, and returns the results in any order.
+pub(crate) fn map_unordered<T: Send>(
+    threads: &rayon::ThreadPool,
+    tasks: usize,
+    work: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let results = Mutex::new(Vec::new());
+    let run = |number, (): &mut ()| {
+        let result = work(number)?;
+        lock(&results).push(result);
+        Ok(true)
+    };
+    for_each_in_order(threads, tasks, || (), run)?;
+    Ok(std::mem::take(&mut lock(&results)))
+}
+
 /// Returns the items of all `sequences`, each sequence in its order. `at_once` sequences take turns,
 /// and the next one starts when one ends.
 pub(crate) fn interleave<I: Iterator>(

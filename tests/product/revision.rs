@@ -15,7 +15,7 @@ const PINNED: &[(&str, u64, &str)] = &[
     ("0.1.0", 7, "9ae0f01f27a851615a5c08a88db35639343b9bf2c2e011b377cee10d8536358b"),
 ];
 
-const CALLS: [&str; 22] = [
+const CALLS: [&str; 27] = [
     "compile text inputs/harbour.txt --split valid=inputs/valid.txt --normalize lower --tree --on-error skip",
     "compile text large --holdout test=0.1 --min-count 2 --shard-size 300kB",
     "compile text inputs/harbour.txt --tokenizer inputs/tokenizer.json",
@@ -38,6 +38,11 @@ const CALLS: [&str; 22] = [
     "compile conllu inputs/entities.txt --columns form,_,_,ner --tokenizer inputs/tokenizer.json",
     "compile labels inputs/topics.csv --label-field topics --label-separator |",
     "compile labels inputs/files --format bytes --holdout test=0.5 --stratify",
+    "filter out/1 --dedup near --similarity 0.5",
+    "export out/2 --format megatron",
+    "export out/2 --format nanogpt",
+    "export out/2 --format llmc",
+    "compile table out/23 --tokenizer inputs/tokenizer.json",
 ];
 
 #[test]

@@ -279,6 +279,7 @@ def test_doubtful_calls_are_refused(planted, kinds, tmp_path):
         (["--exclude", other.path], "another vocabulary"),
         (["--exclude", data.path], "would match itself"),
         (["--exclude", evaluation.path, "--overlap=16"], "lower --overlap"),
+        (["--rows", data.path / "test"], "this is a shard"),
         (["--dedup=exact", "--similarity=0.9"], "needs --dedup near"),
         (["--dedup=near", "--similarity=80"], "from 0.3 to 1"),
         (["--dedup=near", "--overlap=5"], "needs a dataset"),
@@ -287,6 +288,13 @@ def test_doubtful_calls_are_refused(planted, kinds, tmp_path):
     assert "inside it" in run("filter", data.path, "-o", data.path, "--dedup=exact", fails=True)
     assert "token ids" in run("filter", kinds[0] / "lattice", "-o", out, "--dedup=near", fails=True)
     assert not out.exists()
+
+
+def test_an_emptied_split_and_unknown_words_get_notes(tmp_path):
+    data = compiled(tmp_path, "data", {"train": ["ab"], "test": ["ab", "x", "y"]})
+    said = run("filter", data.path, "-o", tmp_path / "out", "--dedup=exact")
+    assert "every row of train" in said and "test has unknown words" in said
+    assert "before the filter" in run("inspect", tmp_path / "out")
 
 
 def test_damage_is_not_copied(numbered, tmp_path):
@@ -343,6 +351,9 @@ def test_a_filtered_dataset_trains_resumes_and_is_rebuilt_when_needed(planted, t
     loader = view.loader(batch_size=4, seed=1)
     state = loader.state(1)
     assert "up to date" in run(*call)
+    exported = shardc.export(tmp_path / "clean", tmp_path / "rows", view="rows").path
+    assert "Removed" in run("inspect", tmp_path / "clean")
+    assert "Removed" not in run("inspect", exported) and not list(exported.rglob("removed*"))
     assert lists(next(iter(view.loader(batch_size=4, seed=1, resume=state)))) == lists(loader[1])
     assert "--similarity was 0.8 and is 0.99" in run(*call, "--similarity=0.99")
     with pytest.raises(ValueError):

@@ -205,8 +205,10 @@ def test_doubtful_files_are_refused(tmp_path):
         (pack(5, END), {"format": "nanogpt"}, "Name the --tokenizer"),
         (pack(5, END), options | {"format": "megatron"}, ".idx file is missing"),
         (pack(5, END, 6), nanogpt, "may be cut short"),
+        (pack(5, 6), nanogpt, "may be cut short"),
+        (pack(*[300, 0] * 40, END), nanogpt, "32-bit ids"),
         (pack(5, END)[:3], nanogpt, "each id has two"),
-        (pack(5, END, 99, END), nanogpt, "offset 4.*has 99, but the vocabulary has 99 ids"),
+        (pack(5, END, 99, END), nanogpt, "byte 4.*has 99, but the vocabulary has 99 ids"),
         (llmc([5, END]), nanogpt, "Use --format llmc"),
     ]:
         (tmp_path / "a.bin").write_bytes(content)
@@ -215,6 +217,9 @@ def test_doubtful_files_are_refused(tmp_path):
     (tmp_path / "a.bin").write_bytes(pack(5, END, 99, END, 6, END))
     data = shardc.compile("table", tmp_path / "a.bin", tmp_path / "out", on_error="skip", **nanogpt)
     assert rows(data["train"]) == [[5], [6]]
+    (tmp_path / "a.idx").touch()
+    with pytest.raises(shardc.InputError, match="add .idx"):
+        shardc.compile("table", tmp_path / "a", tmp_path / "out")
 
 
 def test_a_holdout_takes_the_rows_that_it_takes_from_a_table(tmp_path):

@@ -25,7 +25,8 @@ use crate::split::Split;
 ///     folder with a column `row`.
 /// exclude: removes the rows that share a run of `overlap` ids (13) with this dataset.
 /// dedup: "exact" removes rows with equal ids. "near" removes rows whose runs of five ids have a
-///     Jaccard `similarity` of at least 0.8. The first row stays, and one in "train" comes last.
+///     Jaccard `similarity` of at least 0.8. The first row stays. A row that is also in another split
+///     leaves "train".
 /// memory, threads, force, quiet: as in `compile`.
 ///
 /// The file tables/removed.parquet lists each row that went, with its reason and its match.

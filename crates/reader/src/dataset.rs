@@ -8,7 +8,9 @@ use crate::Result;
 use crate::Split;
 use crate::Vocab;
 use crate::archives::Archives;
-use crate::format::manifest::{Column, FILE_NAME, LABEL, Manifest, VOCAB};
+use crate::format::manifest::{Column, FILE_NAME, File, LABEL, Manifest, VOCAB};
+use crate::part::Part;
+use crate::shard::Shard;
 use crate::source::Source;
 use crate::term_tables::TermTables;
 
@@ -71,6 +73,12 @@ impl Dataset {
     #[doc(hidden)]
     pub fn source(&self) -> &Source {
         &self.source
+    }
+
+    /// Opens `part` of the shard `file` of one of the splits.
+    #[doc(hidden)]
+    pub fn shard(&self, file: &File, part: &Part) -> Result<Arc<Shard>> {
+        self.source.shard(file, &self.manifest().columns, part)
     }
 
     /// Returns the folder of the archives, if the dataset was opened with one.

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::{BorrowedTask, Cluster, ClusterJob, FAILURES_DIR, ScatterTask, write_job};
 use crate::error::Result;
@@ -13,7 +12,7 @@ use crate::pipeline::scan::{ScanOutput, ScanTask};
 use crate::pipeline::write::{WriteOutput, WriteTask};
 use crate::pipeline::write_plan::WritePlan;
 use crate::pipeline::{Job, plan};
-use crate::storage::log::{LogPosition, LogWriter, from_bytes, to_bytes};
+use crate::storage::log::{LogPosition, LogWriter};
 use crate::storage::paths::within;
 use crate::storage::work::{self, create_folder};
 use crate::vocab::merge::{CountSpill, PartitionRange, ReducedRange};
@@ -86,19 +85,6 @@ impl<'a> Driver<'a> {
         let runs = tasks.chunk_by(|a, b| a.1 == b.1);
         runs.map(|run| (run[0].0, &items[run[0].0..][..run.len()])).collect()
     }
-
-    fn map<'t, R: DeserializeOwned>(
-        &self,
-        tasks: impl Iterator<Item = BorrowedTask<'t>>,
-    ) -> Result<Vec<R>> {
-        self.deserialize_all(
-            self.cluster.map(self.published_job()?, tasks.map(|task| to_bytes(&task)).collect())?,
-        )
-    }
-
-    fn deserialize_all<R: DeserializeOwned>(&self, results: Vec<Vec<u8>>) -> Result<Vec<R>> {
-        results.into_iter().map(|result| from_bytes(&result, &self.job)).collect()
-    }
 }
 
 impl Backend for Driver<'_> {
@@ -107,12 +93,10 @@ impl Backend for Driver<'_> {
     }
 
     fn scan(&self, scan_tasks: &[ScanTask]) -> Result<ScanOutput> {
-        let runs =
-            self.split_into_tasks(scan_tasks, |scan_task| scan_task.piece.bytes()).into_iter();
+        let runs = self.split_into_tasks(scan_tasks, |scan_task| scan_task.piece.bytes());
+        let tasks = runs.into_iter().map(|(first, run)| BorrowedTask::Scan(first, run));
         let mut all = ScanOutput::default();
-        for scan_output in
-            self.map::<ScanOutput>(runs.map(|(first, run)| BorrowedTask::Scan(first, run)))?
-        {
+        for scan_output in self.cluster.map_tasks::<ScanOutput>(self.published_job()?, tasks)? {
             all.entries.extend(scan_output.entries);
             all.count_spills.extend(scan_output.count_spills);
             if scan_output.has_failed {
@@ -130,23 +114,20 @@ impl Backend for Driver<'_> {
     ) -> Result<Vec<ReducedRange>> {
         let count = ranges.len();
         let ranges = self.broadcast(&format!("ranges-{table}"), &ranges)?;
-        let task = |(number, count_spill): (usize, &CountSpill)| {
-            to_bytes(&ScatterTask {
-                table,
-                number,
-                count_spill: count_spill.clone(),
-                ranges: ranges.clone(),
-            })
-        };
-        let tasks = count_spills.iter().enumerate().map(task).collect();
-        self.deserialize_all(self.cluster.shuffle(self.published_job()?, tasks, &[count])?)
+        let tasks = count_spills.iter().enumerate().map(|(number, count_spill)| ScatterTask {
+            table,
+            number,
+            count_spill: count_spill.clone(),
+            ranges: ranges.clone(),
+        });
+        self.cluster.shuffle_tasks(self.published_job()?, tasks, &[count])
     }
 
     fn write(&self, write_plan: &WritePlan, write_tasks: &[WriteTask]) -> Result<Vec<WriteOutput>> {
         let write_plan = self.broadcast("write-plan", write_plan)?;
         let runs = self.split_into_tasks(write_tasks, |task| task.piece.bytes()).into_iter();
-        let results =
-            self.map::<Vec<_>>(runs.map(|(_, run)| BorrowedTask::Write(write_plan.clone(), run)))?;
+        let tasks = runs.map(|(_, run)| BorrowedTask::Write(write_plan.clone(), run));
+        let results = self.cluster.map_tasks::<Vec<_>>(self.published_job()?, tasks)?;
         Ok(results.into_iter().flatten().collect())
     }
 }

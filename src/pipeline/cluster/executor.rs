@@ -70,7 +70,7 @@ impl BuildExecutor {
         given.use_stored_split_names();
         let kind: Kind = kind.parse()?;
         let cores = given.threads.unwrap_or(cores).max(1);
-        let all_cores = std::thread::available_parallelism().map_or(1, usize::from).max(cores);
+        let all_cores = crate::util::cores().max(cores);
         let job = Job {
             frames: Default::default(),
             input_reader: InputReader::new(

@@ -54,6 +54,29 @@ pub trait Cluster {
     ) -> Result<Vec<Vec<u8>>>;
 }
 
+impl dyn Cluster + '_ {
+    /// Serialises the `tasks` for [`Cluster::map`], and parses their results.
+    pub(crate) fn map_tasks<R: DeserializeOwned>(
+        &self,
+        job: &Path,
+        tasks: impl Iterator<Item = impl Serialize>,
+    ) -> Result<Vec<R>> {
+        let results = self.map(job, tasks.map(|task| to_bytes(&task)).collect())?;
+        results.into_iter().map(|result| from_bytes(&result, job)).collect()
+    }
+
+    /// Serialises the `tasks` for [`Cluster::shuffle`], and parses their results.
+    pub(crate) fn shuffle_tasks<R: DeserializeOwned>(
+        &self,
+        job: &Path,
+        tasks: impl Iterator<Item = impl Serialize>,
+        partitions: &[usize],
+    ) -> Result<Vec<R>> {
+        let results = self.shuffle(job, tasks.map(|task| to_bytes(&task)).collect(), partitions)?;
+        results.into_iter().map(|result| from_bytes(&result, job)).collect()
+    }
+}
+
 /// Blocks of bytes, each with the index of the partition that it goes to.
 pub(crate) type ShuffleBlocks = Vec<(usize, Vec<u8>)>;
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use arrow_schema::DataType;
-use shardc_reader::format::manifest::{Column, IDS, LABEL, Type};
+use shardc_reader::format::manifest::{Column, IDS, LABEL, ROW, Type};
 
 use crate::columns::mapped_column;
 use crate::error::{Error, Result};
@@ -159,8 +159,7 @@ fn is_regenerated(name: &str, schema: &FileSchema) -> bool {
     let type_of = |wanted| schema.type_of(wanted);
     let has_offsets = |ty: &DataType| !ty.is_primitive() && *ty != DataType::Boolean;
     type_of(name).is_some_and(DataType::is_integer)
-        && (name == "row"
-            || name.strip_suffix("_offset").and_then(type_of).is_some_and(has_offsets))
+        && (name == ROW || name.strip_suffix("_offset").and_then(type_of).is_some_and(has_offsets))
 }
 
 /// Selects the `wanted` columns or, by default, all of them, in which case all inputs must have the

@@ -53,7 +53,7 @@ pub(super) const KIND: KindSpec = KindSpec {
         common_options: &["holdout", "columns", "tokenizer", "vocab", "format"],
         option_overrides: &[
             TOKENIZER_OF_IDS,
-            ("format", "The format of every input file; only nanogpt cannot be detected"),
+            ("format", "The inputs' format; only nanogpt is not detected"),
         ],
         examples: &[
             "shardc compile table tokens.parquet -o out --columns ids=input_ids,label",

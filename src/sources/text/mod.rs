@@ -25,7 +25,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use shardc_reader::format::manifest::{LABEL, VOCAB, WORD_SEPARATOR};
 
 use super::encoder::TextEncoder;
-use super::strata::{Census, Strata};
+use super::strata::{ClassHashes, Strata};
 use super::text_input::TextInput;
 use super::words::WordStats;
 use super::{
@@ -116,8 +116,8 @@ impl TextSource {
             encoder: TextEncoder::new(config, terms)?,
         };
         let inputs = SourceInputs { all: &input_set.inputs, input_reader, config };
-        let read = |part: &Part, on_read: OnRead, census: &Census| {
-            source.add_to_census(inputs, part, on_read, census)
+        let read = |part: &Part, on_read: OnRead, hashes: &ClassHashes| {
+            source.add_class_hashes(inputs, part, on_read, hashes)
         };
         source.strata = Strata::new(&source, inputs, &input_set.splits, setup, read)?;
         Ok(Box::new(source))
@@ -145,12 +145,12 @@ impl TextSource {
         self.read_documents(inputs, std::slice::from_ref(part), on_read, &mut emit, to_batch)
     }
 
-    fn add_to_census(
+    fn add_class_hashes(
         &self,
         inputs: SourceInputs,
         part: &Part,
         on_read: OnRead,
-        census: &Census,
+        hashes: &ClassHashes,
     ) -> Vec<PartResult> {
         let has_several = &AtomicBool::new(false);
         let results = self.look_at(inputs, part, on_read, |text, documents| {
@@ -159,7 +159,7 @@ impl TextSource {
                 classes.clone().any(|all| all.split_terminator(WORD_SEPARATOR).nth(1).is_some()),
                 Relaxed,
             );
-            census.add(self.holdout_hashes(text, documents).zip(classes));
+            hashes.add(self.holdout_hashes(text, documents).zip(classes));
             Ok(())
         });
         let message = "--stratify needs one class for each row, but a record here has several. Remove that \

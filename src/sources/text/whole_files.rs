@@ -16,7 +16,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::formats::{Part, Segment, Stream};
 use crate::input::{Digest, HashingReader, Input, InputSet, OnRead, RecordError, SkippedFiles};
 use crate::options::{Config, Format, Tokenizer};
-use crate::sources::strata::{Census, Strata};
+use crate::sources::strata::{ClassHashes, Strata};
 use crate::sources::{
     Description, Emit, InputRanges, ParseContext, ParseJob, PartResult, RAW_BYTES_PER_VALUE,
     RowBatch, ScanStats, SegmentCounts, SetupContext, Source, SourceInputs, SourceSchema,
@@ -68,10 +68,10 @@ pub(super) fn open(
     let labeler = Labeler::new(config, &mut imported, input_set, &is_columnar, LabelShape::One)?;
     let mut source = WholeFiles { labeler, strata: Strata::default() };
     let inputs = SourceInputs { all: &input_set.inputs, input_reader: setup.input_reader, config };
-    let read = |part: &Part, on_read: OnRead, census: &Census| {
+    let read = |part: &Part, on_read: OnRead, hashes: &ClassHashes| {
         let input = &inputs.all[part.input];
         let add = |digest| {
-            census.add([(holdout_hash(digest), class_of(input))].into_iter());
+            hashes.add([(holdout_hash(digest), class_of(input))].into_iter());
             (digest, SkippedFiles::default())
         };
         vec![Digest::of(input, on_read).map(add)]

@@ -47,6 +47,10 @@ pub const WORD: &str = "word";
 pub const SPEECH: &str = "speech";
 /// The column of word ids.
 pub const IDS: &str = "ids";
+/// The column that numbers the rows of a split.
+pub const ROW: &str = "row";
+/// The table of the rows that a filter has removed.
+pub const REMOVED: &str = "removed";
 /// The table that maps word ids to terms.
 pub const VOCAB: &str = "vocab";
 /// The column of classes, and its table.

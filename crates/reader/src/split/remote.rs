@@ -1,6 +1,6 @@
 //! Reads splits whose shards are fetched into a cache of limited size.
 //!
-//! A split keeps each shard that it lends a row of, and a mapped shard cannot be evicted. So
+//! A split keeps each shard that a row is borrowed from, and a mapped shard cannot be evicted. So
 //! batches are filled from a short-lived copy of the split, and lengths are read from the offsets
 //! alone.
 
@@ -22,7 +22,7 @@ impl Split {
 
     /// Returns a copy of this split that has mapped no shard yet.
     ///
-    /// A split keeps a shard in the cache for as long as the rows that it lends may be in use. To
+    /// A split keeps a shard in the cache for as long as the rows that are borrowed from it may be in use. To
     /// read more rows of a remote dataset than the cache holds, borrow them from one copy after
     /// another. Views and loaders do this for each batch.
     pub fn reopen(&self) -> Self {

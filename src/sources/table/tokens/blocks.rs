@@ -169,7 +169,7 @@ impl<'a> BlockReader<'a> {
 
     fn long_document_error(&self, offset: u64) -> Error {
         let message = format!(
-            "no document ends within {MAX_IDS} ids from offset {offset}. Check that --tokenizer \
+            "no document ends within {MAX_IDS} ids from byte {offset}. Check that --tokenizer \
              made these ids, or name their end token with --special end=TOKEN"
         );
         Error::input(&self.input.origin, message)

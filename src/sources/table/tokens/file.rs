@@ -59,6 +59,16 @@ fn damage_error(file: &Input, format: &str, cause: impl std::fmt::Display) -> Er
     Error::input(&file.origin, format!("cannot read this file as {format}: {cause}. {remedy}"))
 }
 
+/// Returns whether `start` looks like 32-bit ids of a vocabulary with up to 262,144 terms.
+fn has_wide_ids(start: &[u8]) -> bool {
+    let halves = IdType::U16.decode(start);
+    let pairs = halves.as_chunks().0;
+    let is_small = |id: i32| id < 4;
+    pairs.len() >= 32
+        && pairs.iter().all(|&[_, high]| is_small(high))
+        && pairs.iter().any(|&[low, _]| low > 255)
+}
+
 impl TokenFile {
     /// Opens an `input` that will be read in ranges of `range_bytes`.
     pub fn open(
@@ -92,6 +102,11 @@ impl TokenFile {
                 let cause = format!("it has {} bytes, but each id has two", input.size);
                 Err(damage_error(input, "nanoGPT's", cause))
             }
+            (Some(Format::Nanogpt), _) if has_wide_ids(&start) => fail(
+                "every second id is nearly 0, so this file seems to hold 32-bit ids, but nanoGPT's \
+                 have 16 bits. Store them in Parquet, with a list of ids for each document"
+                    .into(),
+            ),
             (Some(Format::Nanogpt), _) => {
                 Ok(Self { id_type: IdType::U16, layout: Layout::Nanogpt })
             }

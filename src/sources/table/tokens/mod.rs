@@ -127,11 +127,17 @@ impl TokenSource {
                 [start, end].map(|at| block.offset + (at * file.id_type.width()) as u64);
             let invalid = has_invalid.then(|| document.iter().find(|id| is_invalid(id))).flatten();
             let is_cut = matches!(file.layout, Layout::Nanogpt)
-                && (from > 0 && to == input.size)
+                && to == input.size
                 && document.last() != self.markers.end.as_ref();
-            if let Some(error) = invalid.map(|id| field.range_error(id)).or(is_cut.then(cut_error))
-            {
-                let location = format!("the document at offset {from}");
+            let range_error = |&id: &i32| match id {
+                ..0 | i32::MAX => RecordError::malformed(
+                    format!("it has an id that is not between 0 and {}", i32::MAX - 1),
+                    "Check the program that wrote the file",
+                ),
+                _ => field.range_error(id),
+            };
+            if let Some(error) = invalid.map(range_error).or(is_cut.then(cut_error)) {
+                let location = format!("the document at byte {from}");
                 counts.rejected.push((number, error.with_location(location)));
             } else if self.is_no_document(input, file, document, from)? {
                 counts.skipped += 1;
@@ -194,7 +200,7 @@ fn move_together(ids: &mut Vec<i32>, rows: &[Range<usize>]) -> ColumnBuffer {
 fn cut_error() -> RecordError {
     RecordError::malformed(
         "it is the last one and has no end token, so the file may be cut short",
-        "Check that the file is complete, and that --tokenizer made its ids",
+        "Check that --tokenizer made its ids and, if the file is whole, append the end token's id",
     )
 }
 

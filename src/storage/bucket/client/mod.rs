@@ -62,7 +62,7 @@ fn runtime() -> io::Result<&'static Runtime> {
         // post-quantum key exchange. rustls deprecates `ring` for the lack of that.
         #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = crate::util::cores();
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(cores.min(8)).thread_name("shardc-network").enable_all().build()
     };

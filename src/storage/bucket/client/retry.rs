@@ -28,7 +28,7 @@ pub(super) enum Failure {
     Status(reqwest::StatusCode),
     Stalled,
     Cut,
-    /// An error that no repetition can mend.
+    /// An error that no repetition can fix.
     Final(io::Error),
 }
 
