@@ -13,6 +13,7 @@ const PINNED: &[(&str, u64, &str)] = &[
     ("0.1.0", 5, "40319972306a096a5e4d5feec79f0d59c09e5e5fd7fe8b2761dccf3a1232b8e4"),
     ("0.1.0", 6, "165777d439b32da6b6d42dbfc7cf484103ff86b7ef4b23a89b0920e2ffb5a202"),
     ("0.1.0", 7, "9ae0f01f27a851615a5c08a88db35639343b9bf2c2e011b377cee10d8536358b"),
+    ("0.1.0", 8, "081b50f38087e9b96230a95564c2967ca367ff458a55ecb84cbbbca8539df934"),
 ];
 
 const CALLS: [&str; 27] = [
