@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -96,6 +97,7 @@ def bench_chat(corpus: Path, work: Path, rounds: int) -> list[Target]:
     view = f"packed:length={WINDOW},whole=true"
     packing: Command = ["sh", "-c", '"$0" head "$1" -n 1 --view "$2"', SHARDC, work / "rows", view]
     packs = [measure(packing, out) for _ in range(rounds)]
+    shutil.rmtree(work / "rows")
     targets.append(Target("packing ten million rows: seconds", median(packs), 5))
     targets.append(
         Target("packing ten million rows: peak MB", max(r.megabytes for r in packs), 200)

@@ -3,7 +3,8 @@
 Prints the seconds that it took after the imports, and the number of documents that it kept.
 """
 
-# mypy: ignore-missing-imports
+# The peers are in an environment of their own.
+# mypy: disable-error-code="import-not-found"
 
 import json
 import sys
