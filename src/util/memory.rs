@@ -1,8 +1,5 @@
-//! Helpers for working memory that threads share: locks, object pools, a bounded task queue, and
-//! parallel buffer growth.
+//! Helpers for working memory that threads share: locks, object pools and parallel buffer growth.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
@@ -48,31 +45,5 @@ impl<T: Default> Pool<T> {
 
     pub fn drain(&self) -> Vec<T> {
         std::mem::take(&mut lock(&self.0))
-    }
-}
-
-/// Bounds the number of tasks that a reading thread has spawned and no other thread has started.
-#[derive(Debug)]
-pub(crate) struct Backlog {
-    queued: AtomicUsize,
-    limit: usize,
-}
-
-impl Backlog {
-    /// Allows `per_thread` waiting tasks for each of `threads`, not counting the reading thread.
-    pub fn new(threads: usize, per_thread: usize) -> Self {
-        Self { queued: AtomicUsize::new(0), limit: per_thread * (threads - 1) }
-    }
-
-    /// Spawns `work`, or runs it on the calling thread if the backlog is full, which bounds memory.
-    pub fn spawn_or_run<'s>(&'s self, scope: &rayon::Scope<'s>, work: impl FnOnce() + Send + 's) {
-        if self.queued.load(Relaxed) >= self.limit {
-            return work();
-        }
-        self.queued.fetch_add(1, Relaxed);
-        scope.spawn(move |_| {
-            self.queued.fetch_sub(1, Relaxed);
-            work();
-        });
     }
 }

@@ -64,9 +64,9 @@ pub(super) fn read(
         pieces: open,
         counted_splits: context.counted_splits(),
         holdouts: Holdout::per_split(context.config, context.splits),
-        backlog: Backlog::new(context.threads.current_num_threads(), 3),
         first_failure: AtomicUsize::new(usize::MAX),
     };
+    let backlog = Backlog::new(context.threads.current_num_threads(), 3);
     let next = AtomicUsize::new(0);
     context.threads.scope(|scope| {
         for _ in 0..context.threads.current_num_threads() {
@@ -74,7 +74,7 @@ pub(super) fn read(
                 let tasks = std::iter::from_fn(|| tasks.get(next.fetch_add(1, Relaxed)).cloned());
                 for read_group in tasks.flatten() {
                     if !scanner.is_cancelled(read_group) {
-                        scanner.read(read_group, scope);
+                        scanner.read(read_group, &backlog, scope);
                     }
                     scanner.finish_work(read_group);
                 }
@@ -124,7 +124,6 @@ struct Scanner<'a> {
     /// For each split, whether its words count towards the vocabulary.
     counted_splits: Vec<bool>,
     holdouts: Vec<Vec<Holdout>>,
-    backlog: Backlog,
     /// The index of the first read group that failed. Earlier groups still finish, so that with any
     /// number of threads the reported error is the first in the input, and its line is known.
     first_failure: AtomicUsize,
@@ -153,7 +152,12 @@ impl Scanner<'_> {
         self.first_failure.load(Relaxed) <= read_group
     }
 
-    fn read<'s>(&'s self, read_group: usize, scope: &rayon::Scope<'s>) {
+    fn read<'s, 'b>(
+        &'s self,
+        read_group: usize,
+        backlog: &'b Backlog<'s>,
+        scope: &rayon::Scope<'b>,
+    ) {
         let Context { source, progress, .. } = self.context;
         let ReadGroup { parts, piece } = &self.read_groups[read_group];
         let mut blocks = 0;
@@ -164,7 +168,7 @@ impl Scanner<'_> {
             if job.is_huge() {
                 self.parse(read_group, number, job)
             } else {
-                self.backlog.spawn_or_run(scope, move || self.parse(read_group, number, job))
+                backlog.push(scope, move || self.parse(read_group, number, job))
             }
             if self.is_cancelled(read_group) || progress.check_cancelled().is_err() {
                 Err(io::Error::other("an earlier record failed, or the build is to stop"))

@@ -31,12 +31,12 @@ pub(super) fn read(
     };
     let appender = &Mutex::new(appender);
     let buffers = &Pool::default();
-    let backlog = &Backlog::new(rayon::current_num_threads(), 2);
     let parse = move |number, block: Block, width| {
         let rows = ParsedBlock::parse(&block.buffer[..block.len()], width);
         buffers.put(block.buffer);
         lock(appender).add(number, rows);
     };
+    let backlog = &Backlog::new(rayon::current_num_threads(), 2);
     let fed = rayon::in_place_scope(|scope| {
         let mut blocks = 0;
         let mut width = None;
@@ -52,7 +52,7 @@ pub(super) fn read(
             let number = blocks;
             let width = width.unwrap_or(0);
             blocks += 1;
-            backlog.spawn_or_run(scope, move || parse(number, block, width));
+            backlog.push(scope, move || parse(number, block, width));
             Ok(())
         };
         let mut splitter = BlockSplitter::new(Framing::LineEnd, BLOCK_BYTES, buffers, &mut emit);
