@@ -15,7 +15,6 @@ STATES = ["fresh", "reread", "cold"]
 
 def compile_and_compare(corpus: Path, folder: Path) -> None:
     """Checks that both sides make the same batch from the same rows, apart from the pad id."""
-    # Imported late, after the release build has been installed.
     import numpy as np
     from batch_readers import MAX_LEN, pad, store
 
@@ -36,7 +35,8 @@ def bench_python(corpus: Path, work: Path, rounds: int) -> list[Target]:
     subprocess.run([ROOT / "scripts/install", "--release"], check=True)
     folder = work / "batches"
     output([sys.executable, ROOT / "scripts/compile_peers.py", "pyarrow", corpus, folder])
-    compile_and_compare(corpus, folder)
+    # Another process compares, because a child's peak memory includes its parent's.
+    subprocess.run([sys.executable, __file__, corpus, folder], check=True)
 
     def job(reader: str, state: str) -> Command:
         return [sys.executable, ROOT / "scripts/batch_readers.py", reader, state, folder]
@@ -84,3 +84,7 @@ def bench_python(corpus: Path, work: Path, rounds: int) -> list[Target]:
         print(f"| {reader} | {spread([run['rows_per_s'] / 1e3 for run in results], 1)} |")
     what = "cold batches under a memory limit: speed over numpy"
     return [*targets, Target(what, over_numpy(limited), 1, at_least=True)]
+
+
+if __name__ == "__main__":
+    compile_and_compare(*map(Path, sys.argv[1:]))
