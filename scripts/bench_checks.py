@@ -21,7 +21,7 @@ from measuring import output
 import shardc
 
 ROUNDS = 15
-COLD_BATCHES, BATCH = 4, 256
+COLD_ROWS, BATCH = 1024, 256
 
 
 def epochs(loader: shardc.Loader) -> list[float]:
@@ -36,16 +36,17 @@ def epochs(loader: shardc.Loader) -> list[float]:
 
 
 def cold_kilobytes(folder: Path) -> float:
-    """Returns the kB read from disk per row for the first shuffled rows, with a cold page cache."""
+    """Returns the kB read from disk per row of a first shuffled batch, with a cold page cache.
+
+    A second batch would also start to read the whole split in order.
+    """
     for shard in (folder / "train").iterdir():
         with shard.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     before = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
-    loader = shardc.open(folder)["train"].padded(64).loader(BATCH, seed=random.getrandbits(32))
-    for step in range(COLD_BATCHES):
-        loader[step]
+    shardc.open(folder)["train"].padded(64).loader(COLD_ROWS, seed=random.getrandbits(32))[0]
     blocks = resource.getrusage(resource.RUSAGE_SELF).ru_inblock - before
-    return blocks * 0.512 / (COLD_BATCHES * BATCH)
+    return blocks * 0.512 / COLD_ROWS
 
 
 def one_side(job: str, corpus: str, folder: Path) -> dict[str, float]:
