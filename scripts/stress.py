@@ -98,7 +98,9 @@ def kills(work: Path) -> str:
         expect(len(still) <= 1 and (how == signal.SIGKILL or still <= left), f"{still} is left")
         if build.returncode != 0:
             ends[f"{how.name}, {'old' if now == known[old] else 'new'}"] += 1
-    ok(calls[0])
+    # A call that is up to date keeps the finished pieces of the other call, so both must run.
+    for call in calls:
+        ok(call)
     expect(list(out.parent.iterdir()) == [out], "something is left")
     return f"{KILLS} builds were cut off, and left a whole dataset: {dict(sorted(ends.items()))}"
 
