@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use arrow_array::{Array, downcast_integer_array};
-use shardc_reader::format::manifest;
-use shardc_reader::format::manifest::ROW;
+use shardc_reader::format::manifest::{self, ROW};
 
 use super::row_set::RowSet;
 use crate::arrange::arrange;
@@ -13,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::formats::{ColumnarFile, InputReader, to_plain_array};
 use crate::input::{FileTracker, Frames, Input, discover};
 use crate::options::{InputConfig, Options};
+use crate::parquet::is_written_by_shardc;
 use crate::progress::ProgressTracker;
 use crate::sources::Kind;
 use crate::storage::query::hide_query;
@@ -76,10 +76,10 @@ fn find_files(
 
 fn read_file(input: &Input, split: &manifest::Split, listed: &mut RowSet) -> Result<()> {
     let fail = |message: String| Error::input(&input.origin, message);
-    if is_shard(&input.path) {
+    if is_written_by_shardc(&input.path) {
         return Err(fail(format!(
-            "this is a shard, whose column {ROW} counts its own rows from 0. Give --rows the result \
-             of a query over the dataset to filter"
+            "this is a shard or a table that shardc wrote, so its column {ROW} is not a selection \
+             of rows. Give --rows the result of a query over the dataset to filter"
         )));
     }
     let file = ColumnarFile::open(input)?;
@@ -98,20 +98,6 @@ fn read_file(input: &Input, split: &manifest::Split, listed: &mut RowSet) -> Res
         result.is_ok()
     })?;
     result.map_err(fail)
-}
-
-/// Returns whether a dataset lists `path` among its shards.
-fn is_shard(path: &Path) -> bool {
-    let has_shard = |folder: &Path| {
-        let folder = if folder == Path::new("") { ".".as_ref() } else { folder };
-        crate::storage::dataset::open(folder).is_ok_and(|dataset| {
-            let mut shards = dataset.manifest().splits.iter().flat_map(|split| &split.shards);
-            shards.any(|shard| path.ends_with(&shard.path))
-        })
-    };
-    // Spark's files have longer names, so this spares a look at their folder.
-    path.file_name().is_some_and(|name| name.len() == "part-000000.parquet".len())
-        && path.ancestors().nth(2).is_some_and(has_shard)
 }
 
 fn add_all(listed: &mut RowSet, array: &dyn Array, split: &manifest::Split) -> Result<(), String> {

@@ -290,6 +290,15 @@ def test_doubtful_calls_are_refused(planted, kinds, tmp_path):
     assert not out.exists()
 
 
+def test_a_shard_is_no_list_of_rows_wherever_it_is(planted, bucket, tmp_path):
+    data, _ = planted
+    copy = shutil.copytree(data.path / "test", tmp_path / "copy")
+    renamed = shutil.copy(copy / "part-000000.parquet", tmp_path / "rows.parquet")
+    for rows in [copy, renamed, bucket.upload(copy, "copy")]:
+        with pytest.raises(shardc.InputError, match="this is a shard"):
+            shardc.filter(data, tmp_path / "out", rows=rows)
+
+
 def test_an_emptied_split_and_unknown_words_get_notes(tmp_path):
     data = compiled(tmp_path, "data", {"train": ["ab"], "test": ["ab", "x", "y"]})
     said = run("filter", data.path, "-o", tmp_path / "out", "--dedup=exact")
