@@ -138,6 +138,7 @@ impl Index {
             let Some(length) = documents.next_length().map_err(|cause| index.error(cause))? else {
                 break;
             };
+            // A document that ends beyond the file means a damaged index, which is reported below.
             if length > MAX_IDS as u64 && documents.position.byte <= ids.size {
                 let message = format!(
                     "document {} has {length} ids, but a row holds at most {MAX_IDS}. Split it",
